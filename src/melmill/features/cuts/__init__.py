@@ -1,0 +1,1 @@
+"""Features that cut a long recording into clips."""
