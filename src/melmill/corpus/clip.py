@@ -23,6 +23,7 @@ class Clip(msgspec.Struct, frozen=True, gc=False, array_like=True):
     channel: int | None = None  # None averages all channels
     extra: dict[str, Any] | None = None  # further columns, as JSON values
     longest: float | None = None  # seconds; a whole recording that proves longer, beyond rounding, is cut here
+    heard: bool = False  # the corpus has no text for it, so `text` is what a recogniser heard, if anything
 
 
 class Failure(msgspec.Struct, frozen=True, gc=False):

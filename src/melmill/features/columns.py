@@ -53,6 +53,7 @@ class ColumnInfo(msgspec.Struct, frozen=True):
     first_batching: dict[str, Any] = {}  # settings that decide no value, as `identity` has them, if they differ
     cells: list[str] = []  # as `Feature.cells`
     agrees_in: list[str] = []  # if only the user's code can make it: the audio settings that it takes from front ends
+    gives_text: bool = False
 
 
 class Absent(Feature):
@@ -313,6 +314,7 @@ class ColumnSet:
             follows=follows,
             needs=_needs(feature),
             reads_text=feature.reads_text,
+            gives_text=feature.gives_text,
             identity=identity_with(batching),
             cells=list(feature.cells),
             agrees_in=[key for key in feature.agrees_in if request.feature and key not in said],

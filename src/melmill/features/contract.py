@@ -160,6 +160,7 @@ class Feature:
     read_state: Callable[[Path], bytes] | None = None  # from `prepare` on, it reads what another store has fitted
     needs: tuple[str, ...] = ()  # columns whose values it reads
     reads_text: bool = False  # whether values depend on the clip's text
+    gives_text: ClassVar[bool] = False  # whether a value, unless it is empty, is the text of a clip that has none
     cells: tuple[str, ...] = ()  # what it reads with `cell_of`. The store can check these without the feature.
     forkable: bool = True  # false if it keeps threads, processes or a device, which a forked worker would lose
     batch_seconds: float = 0.0  # how much audio `compute_batch` would like at once
