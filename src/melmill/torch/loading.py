@@ -12,9 +12,8 @@ from melmill.errors import MissingValueError, SettingError, unknown
 from melmill.store.reader import open
 from melmill.store.selection import Names
 from melmill.store.view import Store
+from melmill.torch.batches import Batches, Draw
 from melmill.torch.checks import training_positions, whole
-from melmill.torch.collate import Collate
-from melmill.torch.crops import Crops
 from melmill.torch.sampler import BatchSampler
 
 _WORKER_OPTIONS = (
@@ -25,7 +24,6 @@ _INSTEAD = {
     "batch_size": "give batch_seconds, and max_clips for a limit in clips",
     "collate_fn": "it pads batches itself; give transform to change them",
 }
-_Job = tuple[int, list[int]]  # an epoch, and the positions of one batch's clips
 
 
 def loader(
@@ -78,14 +76,17 @@ def loader(
     store = store.take(training_positions(store))
     if features is None:
         _check_whole(store)
-    crops = None if crop_seconds is None else Crops(store, crop_seconds)
+    batches = Batches(
+        [store], crop_seconds=crop_seconds, seed=whole("seed", seed), shuffle=shuffle, transform=transform
+    )
+    crops = batches.crops[0] if batches.crops else None
     seconds = store.seconds if crops is None else np.minimum(store.seconds, crops.seconds)
     sampler = BatchSampler(
         seconds, batch_seconds, max_clips=max_clips, shuffle=shuffle, seed=seed, rank=rank, world_size=world_size
     )
     plan = {"batch_seconds": float(batch_seconds), "max_clips": max_clips and int(max_clips)}
     plan |= {"crop_seconds": crops.seconds if crops else None}
-    return Loader(_Batches(store, crops, sampler.seed, shuffle, transform), sampler, plan, options)
+    return Loader(batches, sampler, plan, options)
 
 
 def _check_whole(store: Store) -> None:
@@ -112,17 +113,15 @@ class Loader:
         As for `BatchSampler`.
     """
 
-    def __init__(
-        self, batches: "_Batches", sampler: BatchSampler, plan: dict[str, Any], options: dict[str, Any]
-    ) -> None:
-        self.dataset = batches.store
+    def __init__(self, batches: Batches, sampler: BatchSampler, plan: dict[str, Any], options: dict[str, Any]) -> None:
+        self.dataset = batches.stores[0]
         self.epoch = 0
         self.repeated = sampler.repeated
         self._done = 0  # batches handed over; the workers are ahead of it
         self._begun = False
         self._sampler = sampler
         self._jobs = _Jobs(sampler)
-        self._workers = DataLoader(batches, batch_size=None, sampler=self._jobs, collate_fn=_unchanged, **options)
+        self._workers = DataLoader(_Draws(), batch_sampler=self._jobs, collate_fn=batches, **options)
         self._plan = plan | {"shuffle": bool(sampler.shuffle), "seed": sampler.seed, "world_size": sampler.world_size}
         self._plan["clips"] = f"{len(self.dataset)}, {xxhash.xxh3_64_hexdigest(self.dataset.seconds.tobytes())}"
 
@@ -165,32 +164,19 @@ class Loader:
 
 
 class _Jobs:
-    """The epoch travels with each batch, because persistent workers never hear of changes to their dataset."""
+    """The draws of each of this rank's batches, made in the main process as the workers become ready for them."""
 
     def __init__(self, sampler: BatchSampler) -> None:
         self._sampler = sampler
         self.start = 0, 0  # the epoch, and the batches to skip
 
-    def __iter__(self) -> Iterator[_Job]:
+    def __iter__(self) -> Iterator[list[Draw]]:
         epoch, skip = self.start
-        return ((epoch, positions) for positions in self._sampler.batches(epoch, skip))
+        return ([Draw(0, position, epoch) for position in batch] for batch in self._sampler.batches(epoch, skip))
 
 
-class _Batches(Dataset[Any]):
-    def __init__(self, store: Store, crops: Crops | None, seed: int, shuffle: bool, transform: Any) -> None:
-        self.store = store
-        self._crops, self._seed, self._shuffle = crops, seed, shuffle
-        self._collate, self._transform = Collate(store), transform or _unchanged
+class _Draws(Dataset[Draw]):
+    """Nothing is read until a batch's draws are together."""
 
-    def __getitem__(self, job: _Job) -> Any:
-        epoch, positions = job
-        if self._crops is None:
-            return self._transform(self._collate([self.store[position] for position in positions]))
-        shares = np.random.default_rng([self._seed, epoch if self._shuffle else 0, positions[0], 1]).random(
-            len(positions)
-        )
-        return self._transform(self._collate(list(map(self._crops.at, positions, shares.tolist()))))
-
-
-def _unchanged(batch: Any) -> Any:
-    return batch
+    def __getitem__(self, draw: Draw) -> Draw:
+        return draw

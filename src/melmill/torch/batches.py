@@ -1,0 +1,46 @@
+"""What a worker does: the clips that were drawn, read and made into a batch."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from melmill.store.view import Store
+from melmill.torch.collate import Collate
+from melmill.torch.crops import Crops
+
+
+class Draw(NamedTuple):
+    """One clip of a batch. Its epoch travels with it, as persistent workers never hear of changes to their dataset."""
+
+    store: int
+    position: int
+    epoch: int  # the times that its store has been gone through, which in a mix is not the loader's epoch
+
+
+class Batches:
+    """Called with a batch's draws, it gives the batch, which depends on nothing else."""
+
+    def __init__(
+        self,
+        stores: Sequence[Store],
+        *,
+        crop_seconds: float | None,
+        seed: int,
+        shuffle: bool,
+        transform: Callable[[dict[str, Any]], Any] | None,
+    ) -> None:
+        self.stores, self.seed, self.shuffle = stores, seed, shuffle
+        self.crops = [] if crop_seconds is None else [Crops(store, crop_seconds) for store in stores]
+        self._collate, self._transform = Collate(stores[0]), transform
+
+    def __call__(self, draws: Sequence[Draw]) -> Any:
+        batch = self._collate(self._clips(draws))
+        return batch if self._transform is None else self._transform(batch)
+
+    def _clips(self, draws: Sequence[Draw]) -> list[Any]:
+        if not self.crops:
+            return [self.stores[draw.store][draw.position] for draw in draws]
+        first = draws[0]
+        random = np.random.default_rng([self.seed, first.epoch if self.shuffle else 0, first.position, 1 + first.store])
+        return [self.crops[draw.store].at(draw.position, random.random()) for draw in draws]
