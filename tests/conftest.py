@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from s3 import bucket, s3_service  # noqa: F401
 
 # Test processes already fill the cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")

@@ -47,6 +47,18 @@ class MissingValueError(StoreError, KeyError):
     __str__ = Exception.__str__  # KeyError would put the message in quotes
 
 
+class RemoteError(MelmillError):
+    """Object storage cannot be reached, or refuses."""
+
+
+class MissingObjectError(RemoteError):
+    """There is no object at a URL."""
+
+
+class ChangedObjectError(RemoteError):
+    """An object is no longer of the version that was asked for."""
+
+
 class MissingExtraError(MelmillError, ImportError):
     """An optional dependency is not installed."""
 

@@ -8,6 +8,8 @@ _MODULES = {
     "torch": ["torch"],
     "encoders": ["torch", "transformers"],
     "hub": ["huggingface_hub"],
+    "s3": ["s3fs"],
+    "gcs": ["gcsfs"],
     "dask": ["distributed"],
     "reaper": ["pyreaper", "pkg_resources"],
     "espeak": ["espeakng_loader"],
