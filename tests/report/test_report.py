@@ -37,11 +37,15 @@ def heard(exhibit):
     return np.abs(np.fft.rfft(samples)).argmax() * rate / len(samples), len(samples) / rate
 
 
+def brightness(exhibit):
+    """The picture's pixels, with the lowest band first."""
+    with av.open(unpacked(exhibit["picture"]["url"])) as container:
+        return next(container.decode(video=0)).to_ndarray(format="gray")[::-1].astype(float)
+
+
 def seen(exhibit):
     """The brightest frequency of the picture by its own axis, and the times at which that begins and ends."""
-    picture = exhibit["picture"]
-    with av.open(unpacked(picture["url"])) as container:
-        pixels = next(container.decode(video=0)).to_ndarray(format="gray")[::-1].astype(float)
+    picture, pixels = exhibit["picture"], brightness(exhibit)
     band = pixels.sum(1).argmax()
     hertz, heights = np.array(picture["ticks"]).T
     mel = np.interp((band + 0.5) / len(pixels), heights, librosa.hz_to_mel(hertz))
@@ -148,7 +152,7 @@ def test_damage_and_missing_pictures_are_noted(corpus, store):
     shutil.rmtree(corpus)
     shutil.rmtree(store / "features")
     data = reported(store)
-    assert [exhibit["lost"] for exhibit in data["exhibits"].values()] == [True] * 8
+    assert [exhibit["lost"] for exhibit in data["exhibits"].values()] == [True] * 12
     assert all(
         re.search("gone.*No spectrogram.*damaged", " ".join(each["notes"])) for each in data["exhibits"].values()
     )
@@ -231,3 +235,35 @@ def test_one_clip_by_call_or_by_command_gives_the_same_page(tmp_path):
     melmill.report.report(tmp_path / "store", tmp_path / "a.html", clips="002")
     assert run("report", tmp_path / "store", "--output", tmp_path / "b.html", "--clip", "002").exit_code == 0
     assert (tmp_path / "a.html").read_bytes() == (tmp_path / "b.html").read_bytes()
+
+
+def test_every_clip_is_drawn_when_all_fit(corpus, store):
+    melmill.build(corpus / "john/001.flac", store, ["whisper"])
+    defects.multiply(
+        store, 75, lambda r, n: replace(r, id=str(n), levels=replace(r.levels, sample_hash=n, fingerprint=0))
+    )
+    data = reported(store)
+    assert data["overview"]["suspectCount"] == 0
+    assert len([each for each in data["exhibits"].values() if each["audio"] and each["picture"]]) == 75
+
+
+def test_digital_silence_is_drawn_dark(tmp_path, store):
+    write_audio(tmp_path / "corpus/zero.wav", np.zeros(16000, np.float32))
+    write_audio(tmp_path / "corpus/gap.wav", np.r_[np.zeros(16000, np.float32), tone(16000, amplitude=0.001)])
+    melmill.build(tmp_path / "corpus", store, ["whisper"])
+    for exhibit in reported(store)["exhibits"].values():
+        assert brightness(exhibit)[:, :150].max() < 15
+
+
+@pytest.mark.parametrize(
+    ("texts", "ending"),
+    [((None, None), "001"), (("a b", None), "with no transcript"), (("a b", "a c"), "with another transcript")],
+)
+def test_a_copy_is_said_to_have_another_transcript_only_if_it_has_one(tmp_path, store, texts, ending):
+    for name, text in zip(("001", "002"), texts, strict=True):
+        write_audio(tmp_path / f"corpus/{name}.wav", tone(4000))
+        if text:
+            (tmp_path / f"corpus/{name}.txt").write_text(text)
+    melmill.build(tmp_path / "corpus", store, ["whisper"])
+    (reason,) = [reason for kind, reason, _ in reported(store)["clips"]["reasons"] if kind == "duplicate"]
+    assert reason.endswith(ending)

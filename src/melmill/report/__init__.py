@@ -10,7 +10,7 @@ from melmill.errors import MissingValueError, SettingError
 from melmill.files import atomic_file
 from melmill.report.choice import choose
 from melmill.report.exhibits import draw
-from melmill.report.listing import listing
+from melmill.report.listing import full_size, listing
 from melmill.report.overview import overview
 from melmill.report.page import encode, page
 from melmill.store.folder import existing_store
@@ -19,6 +19,7 @@ from melmill.suspects import rank_suspects
 from melmill.suspects.evidence import Evidence
 
 MOST_BYTES = 19_000_000
+_OVERVIEW_BYTES = 1_500_000  # with the most speakers and failures that it names
 
 
 class Written(NamedTuple):
@@ -56,8 +57,9 @@ def report(
     asked = _positions(opened, [clips] if isinstance(clips, str) else clips, where)
     evidence = Evidence(opened)
     suspects = rank_suspects(evidence, opened)
-    choice = choose(opened, suspects, asked)
-    exhibits = draw(opened, evidence, choice, progress)
+    spare = MOST_BYTES - _OVERVIEW_BYTES - full_size(opened, suspects)
+    choice = choose(opened, suspects, asked, fill=spare > 0)
+    exhibits = draw(opened, evidence, choice, spare, progress)
     pitch = evidence.pitch[0][opened.index_rows]
     data = {"version": __version__, "overview": overview(opened, suspects, pitch) | {"where": where}}
     # Clips that were asked for are extra, so that they never push out the rest.

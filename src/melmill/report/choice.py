@@ -16,7 +16,7 @@ MOST_CLIPS = 200
 MOST_SECONDS = 900.0  # shown in all
 MOST_DECODED = 3 * 3600.0  # seconds; a recording is decoded from its start to reach a segment
 
-Role = Literal["asked", "suspect", "original", "sample"]
+Role = Literal["asked", "suspect", "original", "sample", "other"]
 
 
 class Pick(NamedTuple):
@@ -28,8 +28,11 @@ class Pick(NamedTuple):
     end: float
 
 
-def choose(store: Store, suspects: Sequence[Suspect], asked: Sequence[int]) -> list[Pick]:
-    """The clips that were asked for, the worst of each kind of suspect, a sample, then more suspects kind by kind."""
+def choose(store: Store, suspects: Sequence[Suspect], asked: Sequence[int], fill: bool) -> list[Pick]:
+    """The clips that were asked for, the worst of each kind of suspect, a sample, then more suspects kind by kind.
+
+    With `fill`, the first of the others follow, up to the limits.
+    """
     positions = {id: position for position, id in enumerate(store.ids)}
     picks = _Picks(store, {positions[suspect.id]: suspect.at for suspect in suspects if suspect.at})
     turns: Counter[str] = Counter()
@@ -53,6 +56,8 @@ def choose(store: Store, suspects: Sequence[Suspect], asked: Sequence[int]) -> l
         picks.add(position, "sample", surely=True)
     for _, suspect in queue[len(turns) :]:
         add_suspect(suspect, surely=False)
+    for position in range(min(len(store), MOST_CLIPS) if fill else 0):
+        picks.add(position, "other", surely=False)
     return list(picks.chosen.values())
 
 

@@ -21,7 +21,7 @@ from melmill.store.records import Record, real_path
 from melmill.store.view import Store
 from melmill.suspects.evidence import Evidence
 
-MOST_BYTES = 8_500_000  # for the clips that were not asked for
+RESERVED_BYTES = 8_500_000  # for suspects and the sample, however long the table of clips is
 _LONGEST_TEXT = 3000
 _FAINT_PEAK, _RAISED_PEAK = 0.05, 0.3  # a fainter clip is turned up for the player
 
@@ -44,9 +44,12 @@ class Exhibit(msgspec.Struct, omit_defaults=True):
 
 
 def draw(
-    store: Store, evidence: Evidence, picks: Sequence[Pick], progress: Callable[[int, int], None]
+    store: Store, evidence: Evidence, picks: Sequence[Pick], spare: int, progress: Callable[[int, int], None]
 ) -> dict[int, Exhibit]:
-    """Exhibits by position in the store, in the order of `picks`, for as many as fit the page."""
+    """Exhibits by position in the store, in the order of `picks`, for as many as fit the page.
+
+    `spare` is the bytes that the whole table of clips would leave.
+    """
     records = store.index.records(store.index_rows[[pick.position for pick in picks]])
     recordings = defaultdict(list)
     for record, pick in zip(records, picks, strict=True):
@@ -68,7 +71,7 @@ def draw(
     kept, size = {}, 0
     for pick in picks:
         size += 0 if pick.role == "asked" else len(msgspec.json.encode(drawn[pick.position]))
-        if size <= MOST_BYTES:
+        if size <= (spare if pick.role == "other" else max(spare, RESERVED_BYTES)):
             kept[pick.position] = drawn[pick.position]
     return kept
 

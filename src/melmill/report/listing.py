@@ -1,20 +1,25 @@
 """The table of clips, column by column, cut to what the page has room for."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from melmill.report.overview import levels
 from melmill.report.page import encode
-from melmill.report.wording import shortened
 from melmill.store.arrays import from_numpy
 from melmill.store.view import Store
 from melmill.suspects import Suspect
 
-_LONGEST_TEXT = 300
 _BATCH = 500  # rows that are sized at once
+_ROW_BYTES = 40  # of numbers and punctuation
+
+
+def full_size(store: Store, suspects: Sequence[Suspect]) -> int:
+    """About how many bytes the table takes with nothing left out."""
+    words = sum(store.column(name).nbytes for name in ("id", "speaker", "text"))
+    return words + _ROW_BYTES * len(store) + sum(_ROW_BYTES + len(suspect.reason) for suspect in suspects)
 
 
 def listing(
@@ -22,7 +27,7 @@ def listing(
 ) -> dict[str, Any]:
     """The clips at `first`, then the suspects by rank, then the rest, in about `room` bytes.
 
-    `text` may be shorter than the other columns, as transcripts get only the room that the rows leave.
+    `text` may be shorter than the other columns, as transcripts get only the room that the rows leave. Each is whole.
     """
     positions = {id: position for position, id in enumerate(store.ids)}
     findings = defaultdict(list)
@@ -52,16 +57,20 @@ def listing(
         size += len(encode([rows, names]))
         if size > room and start + _BATCH >= len(first):
             break
-    listed, all_texts = order[: len(columns["id"])], store.column("text").combine_chunks()
-    for start in range(0, len(listed), _BATCH):
-        texts = all_texts.take(from_numpy(np.array(listed[start : start + _BATCH]))).to_pylist()
-        texts = [shortened(text or "", _LONGEST_TEXT) for text in texts]
-        size += len(encode(texts))
-        if size > room and start >= len(first):
+    for text in _texts(store, order[: len(columns["id"])]):
+        size += len(encode(text)) + 1
+        if size > room:
             break
-        columns["text"] += texts
-    has_text = all_texts.null_count < len(store)
+        columns["text"].append(text)
+    has_text = store.column("text").null_count < len(store)
     return columns | {"speakers": list(speakers), "reasons": list(reasons), "hasText": has_text}
+
+
+def _texts(store: Store, positions: Sequence[int]) -> Iterator[str]:
+    texts = store.column("text").combine_chunks()
+    for start in range(0, len(positions), _BATCH):
+        for text in texts.take(from_numpy(np.array(positions[start : start + _BATCH]))).to_pylist():
+            yield text or ""
 
 
 def _number(known: dict[Any, int], name: Any, new: list[Any]) -> int:

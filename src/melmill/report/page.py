@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-_SCRIPTS = ("elements.js", "table.js", "exhibit.js", "overview.js", "clips.js", "main.js")
+_SCRIPTS = ("elements.js", "search.js", "table.js", "player.js", "exhibit.js", "overview.js", "clips.js", "main.js")
 
 
 def encode(data: Any) -> bytes:

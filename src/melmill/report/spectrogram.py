@@ -42,6 +42,7 @@ def of_sound(sound: Sound, start: float) -> Picture:
         precision="float32",
         n_mels=_BANDS,
         log="db",
+        floor=10 ** ((_FAINTEST_TOP - RANGE_DB) / 10),  # so that zeros take the darkest colour in any clip
     )
     frontend = FrontEnd(definition)
     rows = np.asarray(frontend(np.pad(samples, (0, definition.hop_length - 1))))

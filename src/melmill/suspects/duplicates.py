@@ -25,19 +25,19 @@ def duplicate(evidence: Evidence) -> Findings:
     ones, others = np.concatenate(pairs, axis=1)
     kept = _best_of_each_set(evidence, ones[ones != others], others[ones != others])
     mask = kept != np.arange(evidence.count)
-    texts = evidence.column("text")
+    labelled = {"speaker": evidence.column("speaker"), "transcript": evidence.column("text")}
 
     def reason(row: int) -> str:
         other = int(kept[row])
         found = f"the same samples as {evidence.ids[other]}"
         if hashes[row] != hashes[other]:
             found = f"sounds like {evidence.ids[other]} at another level, rate or encoding"
-        differences = {
-            "speaker": evidence.speakers[row] != evidence.speakers[other],
-            "transcript": texts[row].as_py() != texts[other].as_py(),
-        }
-        labels = " and ".join(name for name, differs in differences.items() if differs)
-        return f"{found}, with another {labels}" if labels else found
+        labels = [
+            f"another {name}" if own else f"no {name}"
+            for name, column in labelled.items()
+            if (theirs := column[other].as_py()) and (own := column[row].as_py()) != theirs
+        ]
+        return f"{found}, with {' and '.join(labels)}" if labels else found
 
     # A copy under another speaker is mislabelled as well, and can leak into a validation set.
     severity = np.where(hashes == hashes[kept], 0.4, 0.3) + 0.3 * (evidence.speakers != evidence.speakers[kept])

@@ -14,7 +14,7 @@ function clipsView({ overview: store, clips, exhibits }) {
   ].filter(({ rows }) => rows.length);
   const everything = tabs.at(-1);
   let [tab, kind, onlySpeaker] = [tabs[0], null, null];
-  let [open, searchable, beforeSearch] = [new Set(), null, null];
+  let [open, words, searchable, beforeSearch] = [new Set(), [], null, null];
 
   const measure = (title, name, unit, format = whole) => ({
     title,
@@ -36,7 +36,7 @@ function clipsView({ overview: store, clips, exhibits }) {
       cell: about,
     },
   ]);
-  const table = sortableTable({ columns, page: 20, decorate });
+  const table = sortableTable({ columns, page: 20, decorate, held: (row) => open.has(row) });
 
   function opener(row) {
     return h(exhibits[row] ? "button.opener.drawn" : "button.opener", { type: "button" }, clips.id[row]);
@@ -44,20 +44,19 @@ function clipsView({ overview: store, clips, exhibits }) {
 
   function about(row) {
     const lines = findings(row).map(([kind, reason]) => h("p", {}, h(`span.kind.is-${kind}`, {}, kind), " ", reason));
-    return lines.length ? lines : h("p.said", { dir: "auto" }, clips.text[row]);
+    return lines.length ? lines : h("p.said", { dir: "auto" }, glimpse(clips.text[row] ?? "", words));
   }
 
   function details(row) {
     if (!exhibits[row]) {
-      const quoted = `'${clips.id[row].replaceAll("'", "'\\''")}'`;
-      const command = h("code", {}, `melmill report STORE --clip ${quoted}`);
-      return [clips.text[row] && h("p.transcript", { dir: "auto" }, clips.text[row]), h("p.facts", {}, "To see and hear this clip: ", command)];
+      const folder = store.name.replace(/^-/, "./-");
+      const command = h("code", {}, `melmill report ${shellWord(folder)} --clip ${shellWord(clips.id[row])}`);
+      const advice = h("p.facts", {}, "The page had no room for this clip. To see and hear it, run this in the folder that holds the store: ", command);
+      return [clips.text[row] && h("p.transcript", { dir: "auto" }, clips.text[row]), advice];
     }
+    const drawn = (row) => exhibitView({ ...exhibits[row], text: clips.text[row] ?? exhibits[row].text }, clips.seconds[row]);
     const original = clips.id.indexOf(findings(row).find(([, , id]) => id)?.[2]);
-    return [
-      exhibitView(exhibits[row], clips.seconds[row]),
-      exhibits[original] && [h("h3", {}, `The copy that is kept: ${clips.id[original]}`), exhibitView(exhibits[original], clips.seconds[original])],
-    ];
+    return [drawn(row), exhibits[original] && [h("h3", {}, `The copy that is kept: ${clips.id[original]}`), drawn(original)]];
   }
 
   function decorate(row, tr) {
@@ -79,6 +78,7 @@ function clipsView({ overview: store, clips, exhibits }) {
 
   const search = h("input", { type: "search", placeholder: "Search ids, speakers, text, reasons", ariaLabel: "Search the clips", oninput });
   const [tabBar, chips, status] = [h("div.tabs"), h("div.chips"), h("p.status", { role: "status" })];
+  const currentTab = () => tabBar.children[tabs.indexOf(tab)];
 
   // A new search looks through all the clips, and clearing it leads back.
   function oninput() {
@@ -90,16 +90,16 @@ function clipsView({ overview: store, clips, exhibits }) {
   }
 
   function matching(rows) {
-    const words = search.value.normalize().toLowerCase().split(/\s+/).filter(Boolean);
     if (onlySpeaker !== null) rows = rows.filter((row) => speaker(row) === onlySpeaker);
     if (!words.length) return rows;
-    searchable ??= all.map((row) => [clips.id[row], speaker(row), clips.text[row], ...findings(row).flat()].join("\n").normalize().toLowerCase());
+    searchable ??= all.map((row) => folded([clips.id[row], speaker(row), clips.text[row], ...findings(row).flat()].join("\n")));
     return rows.filter((row) => words.every((word) => searchable[row].includes(word)));
   }
 
   function select(chosen, chosenKind = null, chosenSpeaker = null) {
     [tab, kind, onlySpeaker] = [chosen, chosenKind, chosenSpeaker];
-    const focused = [...view.querySelectorAll(".tabs button, .chips button")].indexOf(document.activeElement);
+    const toggles = () => [...view.querySelectorAll(".tabs button, .chips button")];
+    const [focused, hadFocus] = [toggles().indexOf(document.activeElement), view.contains(document.activeElement)];
     const toggle = (name, pressed, onclick, label, count) =>
       h(`button.${name}`, { type: "button", ariaPressed: String(pressed), onclick }, label, " ", h("small", {}, count));
     fill(tabBar, tabs.map((each) => toggle("tab", each === tab, () => select(each), each.title, whole(each.total ?? each.rows.length))));
@@ -111,11 +111,12 @@ function clipsView({ overview: store, clips, exhibits }) {
         ),
       onlySpeaker !== null && toggle("kind", true, () => select(tab), `speaker ${onlySpeaker}`, "×"),
     );
-    view.querySelectorAll(".tabs button, .chips button")[focused]?.focus();
     refresh(true);
+    if (hadFocus && !view.contains(document.activeElement)) (toggles()[focused] ?? currentTab()).focus();
   }
 
   function refresh(reopen = false) {
+    words = searchWords(search.value);
     const rows = matching(kind ? tab.rows.filter((row) => findings(row).some(([name]) => name === kind)) : tab.rows);
     if (reopen) open = new Set(rows.slice(0, tab.opened));
     table.show(rows);
@@ -133,13 +134,18 @@ function clipsView({ overview: store, clips, exhibits }) {
 
   const clean = !store.suspectCount && h("p.clean", {}, "No clip looks suspect.");
   const view = h("section.card", { id: "clips" }, h("div.toolbar", {}, tabBar, search), clean, chips, status, table.element);
+
+  function goTo(chosen, name = null) {
+    [search.value, beforeSearch] = ["", null];
+    select(chosen, null, name);
+    view.scrollIntoView();
+    (name === null ? currentTab() : chips.lastChild).focus();
+  }
+
   select(tab);
   return {
     element: view,
-    showSpeaker(name) {
-      [search.value, beforeSearch] = ["", null];
-      select(everything, null, name);
-      view.scrollIntoView();
-    },
+    showSpeaker: (name) => goTo(everything, name),
+    showSuspects: () => goTo(tabs.find(({ rows }) => rows === suspects)),
   };
 }

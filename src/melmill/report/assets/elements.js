@@ -25,6 +25,7 @@ const percent = (share) => `${(100 * share).toFixed(3)}%`;
 const whole = (number) => number.toLocaleString("en").replace("-", "−");
 const brief = (number) => whole(Number(number.toPrecision(6)));
 const counted = (number, noun) => `${whole(number)} ${noun}${number === 1 ? "" : "s"}`;
+const shellWord = (text) => (/^[\w./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
 
 function duration(seconds) {
   if (seconds < 120) return `${seconds.toFixed(1)} s`;

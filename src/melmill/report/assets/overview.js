@@ -3,10 +3,14 @@
 const card = (id, title, ...children) => h("section.card", { id }, h("h2", {}, title), children);
 const numbers = (title, value, format = whole) => ({ title, value, kind: "number", cell: (row) => format(value(row)) });
 
-function totals(store) {
+function totals(store, showSuspects) {
   const failed = store.failures.reduce((sum, { count }) => sum + count, 0);
   const hours = store.seconds / 3600;
-  const tile = (value, label, alert) => h(alert ? "div.tile.alert" : "div.tile", {}, h("b", {}, value), h("span", {}, label));
+  // A count of things that are wrong leads to them.
+  const tile = (value, label, onclick) => {
+    const parts = [h("b", {}, value), h("span", {}, label)];
+    return onclick ? h("button.tile.alert", { type: "button", onclick }, parts) : h("div.tile", {}, parts);
+  };
   const noun = (count, word) => (count === 1 ? word : `${word}s`);
   return h(
     "section.tiles",
@@ -15,9 +19,16 @@ function totals(store) {
     tile(whole(store.clips), noun(store.clips, "clip")),
     tile(whole(store.speakerCount), noun(store.speakerCount, "speaker")),
     tile(size(store.bytes), "on disk"),
-    tile(whole(store.suspectCount), noun(store.suspectCount, "suspect"), store.suspectCount),
-    tile(whole(failed), noun(failed, "failed input"), failed),
+    tile(whole(store.suspectCount), noun(store.suspectCount, "suspect"), store.suspectCount && showSuspects),
+    tile(whole(failed), noun(failed, "failed input"), failed && showFailures),
   );
+}
+
+function showFailures() {
+  const failures = document.getElementById("failures");
+  for (const cause of failures.querySelectorAll("details")) cause.open = true;
+  failures.scrollIntoView();
+  failures.querySelector("summary").focus();
 }
 
 function histogramView({ title, unit, first, step, counts, beyond, median }) {
@@ -88,8 +99,8 @@ function causesView(id, title, failures) {
   const groups = failures.map(({ cause, count, inputs }) =>
     h(
       "details",
-      { open: failures.length <= 3 },
-      h("summary", {}, h("b", {}, cause), h("span.amount", {}, counted(count, "input"))),
+      {},
+      h("summary", {}, h("b", {}, cause), h("span.facts.said", {}, inputs.slice(0, 10).map(([id]) => id).join(", ")), h("span.amount", {}, counted(count, "input"))),
       sortableTable({ columns, rows: inputs }).element,
       inputs.length < count && h("p.note", {}, `The first ${whole(inputs.length)}; melmill info --json lists them all.`),
     ),

@@ -1,12 +1,13 @@
 // A sortable table that shows its rows a page at a time.
 // A column is {title, value(row), cell(row)?, kind?}; `decorate(row, tr)` may return the rows to show in place of tr.
+// A row for which `held(row)` is true stays on show, wherever sorting takes it.
 
 const collator = new Intl.Collator("en", { numeric: true });
 
-function sortableTable({ columns, rows = [], page = 10, sorted = null, decorate = (row, tr) => tr }) {
-  let [direction, count] = [1, 0];
+function sortableTable({ columns, rows = [], page = 10, sorted = null, decorate = (row, tr) => tr, held = () => false }) {
+  let [direction, count, made] = [1, page, new Map()];
   const body = h("tbody");
-  const more = h("button.more", { type: "button", onclick: () => extend(5 * page) });
+  const more = h("button.more", { type: "button", onclick: showMore });
   const heads = columns.map((column) =>
     h(`th.${column.kind ?? "words"}`, { scope: "col" }, h("button", { type: "button", onclick: () => sortBy(column) }, column.title)),
   );
@@ -14,7 +15,8 @@ function sortableTable({ columns, rows = [], page = 10, sorted = null, decorate 
   function sortBy(column) {
     direction = column === sorted ? -direction : 1;
     sorted = column;
-    show(rows);
+    sort();
+    draw();
   }
 
   function sort() {
@@ -23,25 +25,40 @@ function sortableTable({ columns, rows = [], page = 10, sorted = null, decorate 
     // Rows without a value come last, whichever the direction.
     keyed.sort(([a], [b]) => (a === null || b === null ? (a === null) - (b === null) : direction * compare(a, b)));
     rows = keyed.map(([, row]) => row);
-  }
-
-  function extend(extra) {
-    for (const row of rows.slice(count, (count += extra))) {
-      const cells = columns.map(({ kind, cell, value }) => h(`td.${kind ?? "words"}`, {}, (cell ?? value)(row)));
-      body.append(...shown([decorate(row, h("tr", {}, cells))]));
-    }
-    more.hidden = count >= rows.length;
-    more.textContent = `Show more (${whole(Math.max(0, rows.length - count))} left)`;
-  }
-
-  function show(chosen) {
-    [rows, count] = [chosen, 0];
-    if (sorted) sort();
     heads.forEach((head, n) => {
       head.ariaSort = columns[n] !== sorted ? null : direction > 0 ? "ascending" : "descending";
     });
-    body.replaceChildren();
-    extend(page);
+  }
+
+  // A row's elements are kept, so that what is open, zoomed or playing in them stays so.
+  function elements(row) {
+    if (!made.has(row)) {
+      const cells = columns.map(({ kind, cell, value }) => h(`td.${kind ?? "words"}`, {}, (cell ?? value)(row)));
+      made.set(row, shown([decorate(row, h("tr", {}, cells))]));
+    }
+    return made.get(row);
+  }
+
+  function draw() {
+    const listed = rows.filter((row, n) => n < count || held(row));
+    const scrolled = [...body.querySelectorAll(".scroller")].map((element) => [element, element.scrollLeft]);
+    fill(body, listed.map(elements));
+    for (const [element, left] of scrolled) element.scrollLeft = left;
+    more.hidden = listed.length === rows.length;
+    more.textContent = `Show more (${whole(rows.length - listed.length)} left)`;
+  }
+
+  function showMore() {
+    const [first] = elements(rows[count]);
+    count += 5 * page;
+    draw();
+    (first.querySelector("button") ?? Object.assign(first, { tabIndex: -1 })).focus();
+  }
+
+  function show(chosen) {
+    [rows, count, made] = [chosen, page, new Map()];
+    if (sorted) sort();
+    draw();
   }
 
   show(rows);
