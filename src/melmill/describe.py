@@ -1,5 +1,6 @@
 """A store in figures, as `melmill info --json` prints them."""
 
+from collections import Counter
 from typing import Any
 
 import msgspec
@@ -29,10 +30,25 @@ def describe(store: Store) -> dict[str, Any]:
         "bytes": stored_size(store.path),
         "columns": {name: {"type": each.type, "origin": each.origin} for name, each in store.columns.named.items()},
         "features": {column: describe_column(store, column) for column in store.features},
+        "decisions": count_decisions(store),
         "failed": [failure.as_json() for failure in store.failures],
         "skipped": [skip.as_json() for skip in store.skipped],
         "flags": {kind: [suspect.id for suspect in suspects if suspect.kind == kind] for kind in KINDS},
         "suspects": msgspec.to_builtins(suspects),
+    }
+
+
+def count_decisions(store: Store) -> dict[str, int]:
+    """Of the whole store. `unbuilt` are the clips whose corrections, or their undoing, wait for a build."""
+    decisions = store.decisions
+    states = Counter(decision.state for decision in decisions.listed())
+    return {
+        "dropped": int(decisions.having("drop").sum()),
+        "kept": int(decisions.having("keep").sum()),
+        "corrected": len(set().union(*decisions.corrected.values())),
+        "unbuilt": len(set().union(*decisions.unbuilt.values())),
+        "set_aside": states["audio changed"] + states["text changed"],
+        "gone": states["clip gone"],
     }
 
 

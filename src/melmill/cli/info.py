@@ -10,6 +10,8 @@ from melmill.cli import common
 from melmill.cli.common import LISTED, count, hours_text, show, size_text
 from melmill.cli.features import settings_text
 
+_DECIDED = {"unbuilt": "waiting for a build", "set_aside": "set aside", "gone": "no longer in the store"}
+
 
 @click.command("info")
 @common.store_argument
@@ -29,6 +31,8 @@ def command(store: Path, as_json: bool) -> None:
     show(f"{store} (format {facts['format']}), built from {facts['source']}: {state}")
     show("\n".join(Outline(**facts["corpus"]).lines()))
     show(f"{hours_text(facts['seconds'])} in {size_text(facts['bytes'])}")
+    if decided := ", ".join(f"{n:,} {_DECIDED.get(name, name)}" for name, n in facts["decisions"].items() if n):
+        show(f"Reviewed: {decided}; see `melmill review --list`")
     show("\nColumns, for --where and `melmill list`:")
     for origin, group in groupby(facts["columns"].items(), key=lambda item: item[1]["origin"]):
         show(f"  {origin}: " + ", ".join(f"{name} ({column['type']})" for name, column in group))

@@ -12,8 +12,9 @@ from melmill.cli import common
 @common.store_argument
 @common.where_option
 @click.option("-c", "--columns", default="", metavar="NAME,...", help="Only these columns. `melmill info` names them.")
+@click.option("--dropped", is_flag=True, help="List the clips that were dropped in `melmill review` instead.")
 @click.option("--json", "as_json", is_flag=True, help="Print a JSON object for each clip, with its measurements too.")
-def command(store: Path, where: str | None, columns: str, as_json: bool) -> None:
+def command(store: Path, where: str | None, columns: str, dropped: bool, as_json: bool) -> None:
     """Print a row for each clip of STORE.
 
     Into a pipe or a file, the rows are tab-separated, and `melmill annotate` reads them back.
@@ -22,6 +23,7 @@ def command(store: Path, where: str | None, columns: str, as_json: bool) -> None
     from melmill.store.reader import open_whole
 
     clips = open_whole(store).select(where=where)
+    clips = clips.dropped if dropped else clips
     names = listing.chosen_columns(clips, [name.strip() for name in columns.split(",") if name.strip()], as_json)
     if not clips.complete:
         common.say(f"{store} is unfinished: its build is running or was stopped.")

@@ -56,6 +56,7 @@ def run_export(
             moved |= ids_so_far(clips.take(written_ids(clips, result)), whole)
         if not moved:
             return total
+        moved |= ids_so_far(whole.dropped, whole)  # a person has chosen to do without these
         for _, folder, clips, result in made:
             folder.count(written_ids(clips, result), result.failed, _has_left(whole, clips), moved=moved)
         for _, folder, _, _ in made[1:]:  # so that no split is refused once another has changed

@@ -20,10 +20,10 @@ from melmill.corpus.by_id import CellsById, cells_by_id
 from melmill.corpus.cells import CellTypes
 from melmill.corpus.normal_form import normalised
 from melmill.errors import SettingError
-from melmill.store.annotations import Annotations, Changes, latest_edition, tidy_annotations
+from melmill.store.annotations import Changes, tidy_annotations
 from melmill.store.arrays import is_present, take_cells
 from melmill.store.cells import CellType, from_column, spelled, to_column, type_of, widest
-from melmill.store.columns import Columns
+from melmill.store.columns import Columns, columns_of
 from melmill.store.folder import existing_store, writing
 from melmill.store.index import Index, load_index
 from melmill.store.locks import without_readers
@@ -34,9 +34,10 @@ MOST_COLUMNS = 1000  # in one table; more is a table turned on its side
 _ROUNDING = 1e-6  # of a number that has been through a spreadsheet
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,3})?")
 _OWNERS = {
-    "clip": "is the clip's own; change it in the corpus and build again",
+    "clip": "is the clip's own; change it in the corpus and build again, or correct it in `melmill review`",
     "corpus": "is the corpus's own column; change it there and build again",
     "feature": "is computed by a feature",
+    "review": "is decided in `melmill review`, or with melmill.decide",
     "measurement": "is measured by the build",
 }
 
@@ -98,7 +99,7 @@ def change_annotations(root: Path, plan: Callable[[Index, Columns], Changes]) ->
     done = False
     while not done:
         with load_index(root) as index:  # whose hold keeps a sweep from the files that are being written
-            columns = Columns(index, Annotations(index, latest_edition(root)))
+            columns = columns_of(index)
             if not (changes := plan(index, columns)):
                 return
             done = columns.annotations.rewrite(changes)

@@ -10,13 +10,14 @@ import numpy as np
 import pyarrow as pa
 
 from melmill.features.columns import ColumnInfo
-from melmill.store.annotations import Annotations, annotation_names
-from melmill.store.arrays import take_cells, to_numpy
+from melmill.store.annotations import Annotations, annotation_names, latest_edition
+from melmill.store.arrays import take_cells, to_arrow, to_numpy
 from melmill.store.cells import NAMES, CellType
+from melmill.store.decisions import UNCORRECTED, Decisions
 from melmill.store.index import Index
 from melmill.store.tables import OWN_PREFIX, VALUE_PREFIX
 
-Origin = Literal["clip", "corpus", "feature", "annotation", "measurement"]
+Origin = Literal["clip", "corpus", "feature", "annotation", "review", "measurement"]
 COUNTS = {"frames": "samples", "waveform": "sample_rate"}  # exports put COLUMN_samples and so on beside these kinds
 
 _CLIP: dict[str, CellType] = {
@@ -48,24 +49,28 @@ class TableColumn(NamedTuple):
 class Columns:
     """Every column of one store, whichever of its clips and features are selected."""
 
-    def __init__(self, index: Index, annotations: Annotations) -> None:
+    def __init__(self, index: Index, annotations: Annotations, decisions: Decisions) -> None:
         self._index, self.annotations, self.features = index, annotations, index.head.features
+        self._decisions = decisions
         self._arrays: dict[str, pa.ChunkedArray] = {}
 
     @cached_property
     def named(self) -> dict[str, TableColumn]:
         """A name, in any letter case, goes to the first of: the clip, a feature, the corpus, an annotation, and a
-        measurement. The loser is `extra.NAME`, or `measured.NAME`.
+        measurement or a verdict. The loser is `extra.NAME`, `measured.NAME` or `review.NAME`.
         """
         head = self._index.head
         kinds = {name: NAMES[kind] for name, info in head.features.items() if (kind := info.layout.cell_type)}
-        clip, features, corpus = _from("clip", _CLIP), _from("feature", kinds), _from("corpus", head.columns)
+        own = {name: kind for name, kind in head.columns.items() if name != UNCORRECTED}
+        clip, features, corpus = _from("clip", _CLIP), _from("feature", kinds), _from("corpus", own)
         added, measured = _from("annotation", self.annotations.types), _from("measurement", _OF_FILE | _OF_LEVELS)
         taken: set[str] = set()
         names = _claim([*clip, *features], taken, "extra.")
         taken |= self.reserved
         names |= _claim([*corpus, *added], taken, "extra.") | _claim(measured, taken, "measured.")
-        return {names[column]: column for column in [*clip, *corpus, *features, *added, *measured]}
+        decided = _from("review", {"verdict": "text"} if self._decisions.history else {})
+        names |= _claim(decided, taken, "review.")
+        return {names[column]: column for column in [*clip, *corpus, *features, *added, *decided, *measured]}
 
     @cached_property
     def reserved(self) -> set[str]:
@@ -104,11 +109,20 @@ class Columns:
         table, (origin, name, _) = self._index.table, column
         if origin == "annotation":
             return self.annotations.column(name)
+        if origin == "review":
+            verdicts = self._decisions.having("keep") + 2 * self._decisions.having("drop")
+            return take_cells(pa.chunked_array([to_arrow(["keep", "drop"], str)]), verdicts - 1)
         if origin == "feature":
             return _field(table[VALUE_PREFIX + name], "cell")
         if origin == "measurement" and name in _OF_LEVELS:
             return _field(table["levels"], name)
         return table[OWN_PREFIX + name if origin == "corpus" else name]
+
+
+def columns_of(index: Index) -> Columns:
+    """With the annotations and the decisions as they stand today."""
+    decisions = Decisions(index)
+    return Columns(decisions.as_read(), Annotations(index, latest_edition(index.root)), decisions)
 
 
 def unreadable_columns(root: Path) -> dict[str, str]:

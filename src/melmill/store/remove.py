@@ -11,9 +11,9 @@ import numpy as np
 from melmill.errors import DamageError, MelmillError, SettingError, unknown
 from melmill.features.columns import ColumnInfo
 from melmill.store.annotate import change_annotations, store_folder
-from melmill.store.annotations import Annotations, are_tidy, latest_edition
+from melmill.store.annotations import are_tidy
 from melmill.store.arrays import coded
-from melmill.store.columns import Columns
+from melmill.store.columns import Columns, columns_of
 from melmill.store.folder import writing
 from melmill.store.index import Index, load_index, stretches
 from melmill.store.journal import Journal, write_snapshot
@@ -53,7 +53,7 @@ def remove(
     """
     root, names = store_folder(store), list(dict.fromkeys(names_of(columns)))
     with load_index(root) as index:
-        table = Columns(index, Annotations(index, latest_edition(root)))
+        table = columns_of(index)
         annotations = [name for name in names if _is_annotation(root, table, name)]
         features = [name for name in names if name not in annotations]
         gone = dict.fromkeys(table.named[table.find(name) or name].given for name in annotations)

@@ -1,5 +1,6 @@
 """Some clips of a store as it stood when it was opened, and what its index says of them."""
 
+import copy
 import operator
 import reprlib
 from collections.abc import Iterable, Sequence
@@ -15,8 +16,9 @@ from melmill.corpus.clip import Failure
 from melmill.errors import MissingValueError, SettingError, unknown
 from melmill.features.columns import ColumnInfo
 from melmill.store.annotations import Annotations, latest_edition
-from melmill.store.arrays import is_present, take_cells, to_numpy
+from melmill.store.arrays import is_present, take, take_cells, to_numpy
 from melmill.store.columns import Columns
+from melmill.store.decisions import Decisions
 from melmill.store.index import Index, load_index
 from melmill.store.records import key_of, real_path
 from melmill.store.split import CorpusSplit
@@ -40,31 +42,41 @@ class Selection:
         self.split_is_chosen = False  # true once clips were asked for by their split, so that none is held out
         hidden = to_numpy(self._columns["hidden"])
         if features is None:
-            self.index_rows = np.flatnonzero(np.any([np.zeros_like(hidden), *self._present()], axis=0) & ~hidden)
+            self._choose(np.flatnonzero(self._is_stored() & ~hidden))
         else:
             # A clip that failed another feature is as good as any for these.
             unusable = hidden & is_present(self._columns["cause"]) & ~is_present(self._columns["failed_column"])
-            self.index_rows = np.flatnonzero(np.all([~unusable, *self._present()], axis=0))
+            self._choose(np.flatnonzero(np.all([~unusable, *self._present()], axis=0)))
+
+    def _choose(self, rows: np.ndarray) -> None:
+        """Those that a person has dropped are remembered, so that the others are split as they were."""
+        dropped = self.decisions.having("drop")[rows]
+        self.index_rows, self._dropped_rows = rows[~dropped], rows[dropped]
 
     def _load_store(self, files: Sequence[str] | None) -> tuple[Index, ShardReader]:
         return load_index(self.path, files), ShardReader(self.path, self._checksums)
 
-    def _attach(self, root: Path, checksums: bool, as_of: tuple[Sequence[str], str | None] | None = None) -> None:
-        """`as_of` names the index's files and the edition of the annotations."""
+    def _attach(self, root: Path, checksums: bool, as_of: tuple[Sequence[str], str | None, int] | None = None) -> None:
+        """`as_of` names the index's files and the edition of the annotations, and gives the size of the decisions."""
+        files, edition, decided = as_of or (None, None, None)
         self.path, self._checksums = root, checksums
-        self.index, self._shards = self._load_store(as_of[0] if as_of else None)
+        index, self._shards = self._load_store(files)
+        self._see(Decisions(index, decided), Annotations(index, edition if as_of else latest_edition(root)))
+
+    def _see(self, decisions: Decisions, annotations: Annotations) -> None:
+        self.decisions, self.index = decisions, decisions.as_read()
         self._columns = dict(zip(self.index.table.column_names, self.index.table.columns, strict=True))
-        self.columns = Columns(self.index, Annotations(self.index, as_of[1] if as_of else latest_edition(root)))
+        self.columns = Columns(self.index, annotations, decisions)
         self._corpus_split = CorpusSplit(self.columns, len(self.index))
 
     def __getstate__(self) -> tuple:
         # The index itself is mapped from its file again, so that all processes share one copy.
         rows = len(self) if np.array_equal(self.index_rows, np.arange(len(self))) else self.index_rows
-        as_of = self.index.files, self.columns.annotations.edition
-        return self.path, self._checksums, as_of, list(self.features), rows, self.split_is_chosen
+        as_of = self.index.files, self.columns.annotations.edition, self.decisions.size
+        return self.path, self._checksums, as_of, list(self.features), rows, self._dropped_rows, self.split_is_chosen
 
     def __setstate__(self, state: tuple) -> None:
-        *place, features, rows, self.split_is_chosen = state
+        *place, features, rows, self._dropped_rows, self.split_is_chosen = state
         self._attach(*place)
         self.features = self._chosen(self.index.head.features, features)
         self.index_rows = np.arange(rows) if isinstance(rows, int) else rows
@@ -110,9 +122,7 @@ class Selection:
         if self.split_is_chosen:
             return np.ones(len(self), bool)
         # It goes by the whole store, so that no filter makes training clips of those that it leaves.
-        present = (is_present(self._columns[VALUE_PREFIX + column]) for column in self.index.head.features)
-        stored = np.any([np.zeros(len(self.index), bool), *present], axis=0)
-        return self._corpus_split.for_training(stored)[self.index_rows]
+        return self._corpus_split.for_training(self._is_stored())[self.index_rows]
 
     @cached_property
     def held_out(self) -> dict[str | None, int]:
@@ -144,6 +154,22 @@ class Selection:
         """The corpus's folder, where the last build found it."""
         return Path(real_path(self.index.head.source))
 
+    @property
+    def dropped(self) -> Self:
+        """The clips that would be among these, had a person not dropped them."""
+        return self._at(self._dropped_rows)
+
+    def with_dropped(self) -> Self:
+        """These clips, and those that are `dropped`."""
+        return self._at(np.union1d(self.index_rows, self._dropped_rows)) if len(self._dropped_rows) else self
+
+    def decided_since(self) -> Self:
+        """Every clip of the same build, with the decisions as they stand today."""
+        whole = copy.copy(self)
+        whole._see(Decisions(self.decisions.index), self.columns.annotations)
+        whole._choose(np.flatnonzero(whole._is_stored() & ~to_numpy(whole._columns["hidden"])))
+        return whole
+
     def column(self, name: str) -> pa.ChunkedArray:
         """These clips' cells of one column of the index."""
         return take_cells(self._columns[name], self.index_rows)
@@ -167,6 +193,17 @@ class Selection:
         """The recording that a clip came from."""
         path = self._cell(self._row(key), "path")
         return None if path is None else self.source / real_path(path)
+
+    def _at(self, rows: np.ndarray) -> Self:
+        chosen = copy.copy(self)
+        chosen.index_rows, chosen._dropped_rows = rows, rows[:0]
+        return chosen
+
+    def _is_stored(self) -> np.ndarray:
+        """For each row, whether it has a value, be it one that is withheld because of a correction."""
+        table = self.decisions.index.table
+        present = (is_present(table[VALUE_PREFIX + column]) for column in self.index.head.features)
+        return np.any([np.zeros(len(table), bool), *present], axis=0)
 
     @cached_property
     def _by_key(self) -> tuple[np.ndarray, np.ndarray]:
@@ -192,13 +229,16 @@ class Selection:
                 raise PositionError(f"no clip at position {key}; the store has {len(self)}") from None
         if (row := int(self._rows_of([key])[0])) < 0:
             reason = next((f"; it failed: {failure.reason}" for failure in self.failures if failure.id == key), "")
+            if key in self.dropped:
+                reason = "; it was dropped in review, and is in .dropped"
             if not reason and key in self.features:
                 reason = f"; a feature is read from a clip, as store[0][{key!r}]"
             raise MissingValueError(f"{self.path} has no clip {key!r}{reason or '; see .ids'}")
         return row
 
     def _left_out(self) -> list[Failure]:
-        return [Failure(**row) for row in self.index.table.select(["id", "cause", "detail"]).drop_null().to_pylist()]
+        table = take(self.index.table.select(["id", "cause", "detail"]), np.flatnonzero(~self.decisions.having("drop")))
+        return [Failure(**row) for row in table.drop_null().to_pylist()]
 
     def _cell(self, row: int, name: str) -> Any:
         return self._columns[name][row].as_py()

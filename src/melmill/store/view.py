@@ -61,34 +61,37 @@ class Store(Reading):
         exclude: Names = None,
     ) -> "Store":
         """The clips that pass all the filters, which are those of `melmill.open`."""
-        chosen, keep = copy.copy(self), np.ones(len(self), bool)
+        whole = self.with_dropped()
+        chosen, keep = copy.copy(whole), np.ones(len(whole), bool)
         for name, limit in ("min_seconds", min_seconds), ("max_seconds", max_seconds):
             if not isinstance(limit, Real | None):
                 raise SettingError(f"{name}={limit!r} is not valid; give a number of seconds")
         if min_seconds is not None:
-            keep &= self.seconds >= min_seconds
+            keep &= whole.seconds >= min_seconds
         if max_seconds is not None:
-            keep &= self.seconds <= max_seconds
+            keep &= whole.seconds <= max_seconds
         if speakers is not None:
-            keep &= self._spoken_by(set(names_of(speakers)))
+            keep &= whole._spoken_by(set(names_of(speakers)))
         if where is not None:
             from melmill.store.where import matching
 
-            matches = matching(self.columns, self.index_rows, where)
+            matches = matching(self.columns, whole.index_rows, where)
             keep &= matches.mask
             chosen.split_is_chosen |= self._corpus_split.is_told_by(matches.columns)
         if flags is not None or exclude is not None:
             from melmill.suspects import flagged
 
-            keep &= flags is None or flagged(self, names_of(flags))
-            keep &= exclude is None or ~flagged(self, names_of(exclude))
+            keep &= flags is None or flagged(whole, names_of(flags))
+            keep &= exclude is None or ~flagged(whole, names_of(exclude))
         if split is not None:
-            keep &= self._corpus_split.among(self.index_rows, names_of(split))
+            keep &= self._corpus_split.among(whole.index_rows, names_of(split))
             chosen.split_is_chosen = True
         if features is not None:
             chosen.features = self._chosen(self.features, features)
-            keep = np.all([keep, *(present[self.index_rows] for present in chosen._present())], axis=0)
-        chosen.index_rows = self.index_rows[keep]
+            keep = np.all([keep, *(present[whole.index_rows] for present in chosen._present())], axis=0)
+        chosen.index_rows = whole.index_rows[keep]
+        if whole is not self:
+            chosen._choose(chosen.index_rows)
         return chosen
 
     def take(self, positions: Iterable[Key]) -> "Store":
@@ -96,24 +99,28 @@ class Store(Reading):
         if not is_several(positions):
             remedy = "give a list of ids or positions, or write store[:n] for the first n"
             raise SettingError(f"cannot take {positions!r}; {remedy}")
-        chosen, keys = copy.copy(self), _keys(positions)
+        keys = _keys(positions)
         if isinstance(keys, np.ndarray) and keys.dtype == bool:
             if len(keys) != len(self):
                 raise PositionError(f"a mask of {len(keys)} items does not fit {len(self)} clips; give one for each")
-            chosen.index_rows = self.index_rows[keys]
-        else:
-            rows = self._rows(keys)
-            # A set's order changes from process to process, and ranks must agree.
-            chosen.index_rows = np.sort(rows) if isinstance(positions, set | frozenset) else rows
-        return chosen
+            return self._at(self.index_rows[keys])
+        rows = self._rows(keys)
+        # A set's order changes from process to process, and ranks must agree.
+        return self._at(np.sort(rows) if isinstance(positions, set | frozenset) else rows)
 
     def split(self, validation: float = 0.05, *, by: str = "clip", seed: int = 0) -> tuple["Store", "Store"]:
         """Training and validation clips. Unless `split_is_chosen`, the corpus's test clips are in neither.
 
         The corpus's own validation clips are the second, if it has any and they suit `by`. Otherwise it is about the
         share `validation` of the training clips, or of their speakers. The side that one falls on then depends on its
-        first id, or its speaker, and the seed, so it holds as the corpus grows and its files are moved.
+        first id, or its speaker, and the seed, so it holds as the corpus grows and its files are moved, and
+        whichever clips are dropped.
         """
+        if len(self._dropped_rows):
+            train, held = self.with_dropped().split(validation, by=by, seed=seed)
+            for side in (train, held):
+                side._choose(side.index_rows)
+            return train, held
         if by not in ("clip", "speaker"):
             raise SettingError(unknown("way to split", by, ("clip", "speaker")))
         if not isinstance(validation, Real) or not 0 < validation < 1:

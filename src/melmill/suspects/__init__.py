@@ -39,6 +39,7 @@ def rank_suspects(evidence: Evidence, store: Reading) -> list[Suspect]:
     """Every finding about the clips of `store`, the most severe first."""
     chosen = np.zeros(evidence.count, bool)
     chosen[store.index_rows] = True
+    chosen &= _open_to_doubt(store)
     suspects = []
     for kind, judge in KINDS.items():
         found = judge(evidence)
@@ -57,4 +58,9 @@ def flagged(store: Reading, flags: Iterable[str]) -> np.ndarray:
     evidence, mask = Evidence(store), np.zeros(len(store), bool)
     for kind in KINDS if "suspect" in wanted else wanted:
         mask |= KINDS[kind](evidence).mask[store.index_rows]
-    return mask
+    return mask & _open_to_doubt(store)[store.index_rows]
+
+
+def _open_to_doubt(store: Reading) -> np.ndarray:
+    """For each row of the index, whether no person has judged it."""
+    return ~(store.decisions.having("keep") | store.decisions.having("drop"))

@@ -46,6 +46,7 @@ class Evidence:
         self.seconds = self.numbers("seconds")
         self.feature_counts = np.sum([np.zeros(self.count, int), *self.whole._present()], axis=0)
         self.measured = is_present(self.column("levels")) & (self.feature_counts > 0)
+        self.measured &= ~store.decisions.having("drop")  # so that of two copies, either may be dropped
         self.audible = self.measured & ~self.level("silent")
         self.has_speaker = is_present(self.column("speaker"))
 

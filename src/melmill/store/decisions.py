@@ -1,0 +1,225 @@
+"""Which clip each of a person's decisions belongs to, and the index as readers see it through them."""
+
+import copy
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from melmill.features.columns import ColumnInfo
+from melmill.store.arrays import is_present, take_cells, to_arrow, to_numpy
+from melmill.store.decision_log import CORRECTABLE, Correction, Entry, Verdict, read_log
+from melmill.store.index import Index
+from melmill.store.pairing import mixed, pair_off
+from melmill.store.records import key_of
+from melmill.store.tables import OWN_PREFIX, VALUE_PREFIX, numbers_of
+
+# A build puts corrections in the index. This further column, which users never see, holds what they replaced.
+UNCORRECTED = "(uncorrected)"
+State = Literal["applied", "audio changed", "text changed", "clip gone"]
+Cells = dict[int, Any]  # by row of the index
+
+
+class Decision(msgspec.Struct, gc=False, kw_only=True):
+    """What a person has decided about a clip."""
+
+    id: str  # the clip's, or the last that it had
+    verdict: Verdict | None
+    text: str | None
+    speaker: str | None
+    state: State  # unless "applied", why it is set aside. With "text changed", only the text is
+    time: str
+    decision: str  # its own name, which never changes
+
+
+class Decisions:
+    """The decisions in the first `size` bytes of their file, or all of them, against the index as it was built."""
+
+    def __init__(self, index: Index, size: int | None = None) -> None:
+        self.index = index
+        self.history, self.size = read_log(index.root, size)
+        self.latest = {entry.decision: entry for entry in self.history}
+        self.entries = [entry for entry in reversed(self.latest.values()) if not entry.is_empty]
+
+    @cached_property
+    def samples(self) -> np.ndarray:
+        """For each row, the hash of its samples; 0 if it has never been decoded."""
+        return self.index.numbers(["levels"], lambda table: numbers_of(table["levels"], "sample_hash"))
+
+    @cached_property
+    def by_row(self) -> dict[int, Entry]:
+        """The decisions that were made about the audio which these rows have."""
+        if not self.entries:
+            return {}
+        audio, serial, key = _hashes(self.entries)
+        rows = np.flatnonzero(np.isin(self.samples, audio))
+        table, theirs = self.index.gather(rows, ["key", "serial", "former_ids"]), self.samples[rows]
+        named, places = mixed(theirs, to_numpy(table["key"])), np.full(len(audio), -1)
+        pair_off(places, mixed(audio, serial), mixed(theirs, to_numpy(table["serial"])))
+        pair_off(places, mixed(audio, key), np.where(is_present(table["former_ids"]), 0, named))
+        # When a dropped copy is deleted, its decision must not pass to the one that stays.
+        pair_off(places, np.where([entry.has_copies for entry in self.entries], 0, audio), theirs)
+        found = zip(np.append(rows, -1)[places].tolist(), self.entries, strict=True)
+        return {row: entry for row, entry in found if row >= 0}
+
+    @cached_property
+    def aside(self) -> list[tuple[int, Entry]]:
+        """The other decisions, each after the row of its clip, whose audio has changed, or -1 if that has gone."""
+        placed = {entry.decision for entry in self.by_row.values()}
+        if not (entries := [entry for entry in self.entries if entry.decision not in placed]):
+            return []
+        _, serial, key = _hashes(entries)
+        serials = self.index.numbers(["serial"], lambda table: to_numpy(table["serial"]))
+        rows = np.flatnonzero((np.isin(serials, serial) | np.isin(self.index.keys, key)) & (self.samples != 0))
+        by_serial, by_key = (
+            dict(zip(all[rows].tolist(), rows.tolist(), strict=True)) for all in (serials, self.index.keys)
+        )
+        found = zip(serial.tolist(), key.tolist(), entries, strict=True)
+        return [(by_serial.get(serial, by_key.get(key, -1)), entry) for serial, key, entry in found]
+
+    def having(self, verdict: Verdict) -> np.ndarray:
+        """For each row, whether that is its verdict."""
+        mask = np.zeros(len(self.index), bool)
+        mask[[row for row, entry in self.by_row.items() if entry.verdict == verdict]] = True
+        return mask
+
+    def own(self, rows: list[int], name: str) -> Cells:
+        """The text or the speaker that the corpus itself gives these rows."""
+        cells = self.cells(rows, name)
+        if name == "text" and "heard" in self.index.schema.names:
+            cells |= {row: None for row, heard in self.cells(rows, "heard").items() if heard}
+        return cells | {row: self._replaced[row][name] for row in rows if name in self._replaced.get(row, ())}
+
+    def cells(self, rows: list[int], name: str) -> Cells:
+        """Of a column of the index."""
+        return dict(zip(rows, self.index.gather(np.array(rows, int), [name])[name].to_pylist(), strict=True))
+
+    @cached_property
+    def corrected(self) -> dict[str, Cells]:
+        """The texts and the speakers that take the place of the corpus's."""
+        found = {}
+        for name in CORRECTABLE:
+            asked = {row: correction for row, entry in self.by_row.items() if (correction := getattr(entry, name))}
+            own = self.own(list(asked), name)
+            found[name] = {row: each.now for row, each in asked.items() if holds(each, name, own[row])}
+        return found
+
+    @cached_property
+    def unbuilt(self) -> dict[str, Cells]:
+        """The texts and the speakers that are not those from which the last build made its values."""
+        if not self.entries and not self._replaced:
+            return {name: {} for name in CORRECTABLE}
+        found = {}
+        for name, corrected in self.corrected.items():
+            undone = {row: own[name] for row, own in self._replaced.items() if name in own and row not in corrected}
+            if name == "text":
+                undone |= self._heard([row for row, text in undone.items() if not text])
+            built = self.cells(list(wanted := undone | corrected), name)
+            found[name] = {row: cell for row, cell in wanted.items() if cell != built[row]}
+        return found
+
+    def listed(self) -> list[Decision]:
+        """In the corpus's order, and then those that are set aside."""
+        ids = self.cells([*self.by_row, *(row for row, _ in self.aside if row >= 0)], "id")
+        found: list[tuple[int, Entry, State]] = [
+            (row, entry, "text changed" if entry.text and row not in self.corrected["text"] else "applied")
+            for row, entry in sorted(self.by_row.items())
+        ]
+        found += [(row, entry, "audio changed" if row >= 0 else "clip gone") for row, entry in self.aside]
+        return [
+            Decision(
+                id=ids.get(row, entry.id),
+                verdict=entry.verdict,
+                text=entry.text.now if entry.text else None,
+                speaker=entry.speaker.now if entry.speaker else None,
+                state=state,
+                time=entry.time,
+                decision=entry.decision,
+            )
+            for row, entry, state in found
+        ]
+
+    def as_read(self) -> Index:
+        """The index, whose `table` has the corrections, and lacks the values that they have outdated."""
+        if not any(self.unbuilt.values()):
+            return self.index
+        table, outdated = self.index.table, dict[str, list[int]]()
+        columns = dict(zip(table.column_names, table.columns, strict=True))
+        for name, cells in self.unbuilt.items():
+            columns[name] = _with_cells(columns[name], cells, str)
+            for column in _made_from(name, self.index.head.features):
+                outdated.setdefault(VALUE_PREFIX + column, []).extend(cells)
+        columns |= {name: _without(columns[name], rows) for name, rows in outdated.items() if rows}
+        if "heard" in columns:
+            own = self.own(list(self.unbuilt["text"]), "text")
+            heard = {row: not text and row not in self.corrected["text"] for row, text in own.items()}
+            columns["heard"] = _with_cells(columns["heard"], heard, bool)
+        seen = copy.copy(self.index)
+        vars(seen).pop("values", None)
+        seen.table = pa.table(columns)
+        return seen
+
+    @cached_property
+    def _replaced(self) -> Cells:
+        """What the corpus said, of the rows that were built with corrections."""
+        if (name := OWN_PREFIX + UNCORRECTED) not in self.index.schema.names:
+            return {}
+        rows = np.flatnonzero(self.index.numbers([name], lambda table: is_present(table[name])))
+        return {row: msgspec.json.decode(cell) for row, cell in self.cells(rows.tolist(), name).items()}
+
+    def _heard(self, rows: list[int]) -> Cells:
+        """What a recogniser made of them."""
+        for column, info in self.index.head.features.items():
+            if info.gives_text:
+                values = self.cells(rows, VALUE_PREFIX + column)
+                return {row: value["cell"] or None for row, value in values.items() if value}
+        return {}
+
+
+def holds(correction: Correction, name: str, own: str | None) -> bool:
+    """Text that has been rewritten in the corpus may be the better. A speaker changes with a folder's name."""
+    return name == "speaker" or not own or own.split() in ((correction.was or "").split(), correction.now.split())
+
+
+def _hashes(entries: list[Entry]) -> np.ndarray:
+    """Of their samples, serials and ids."""
+    numbers = [(int(each.samples, 16), int(each.serial, 16), key_of(each.id) % 2**64) for each in entries]
+    return np.array(numbers, np.uint64).view(np.int64).T.copy()
+
+
+def _made_from(name: str, features: Mapping[str, ColumnInfo]) -> set[str]:
+    """The columns that read the text, or the speaker, and all that are made from those."""
+
+    def reads(info: ColumnInfo) -> bool:
+        # The speaker chooses among a TextGrid's tiers, and only a build can tell whether it has several people's.
+        directly = info.reads_text if name == "text" else info.feature == "alignment"
+        return directly or name in info.cells or any(reads(features[other]) for other in info.needs)
+
+    return {column for column, info in features.items() if reads(info)}
+
+
+def _with_cells(column: pa.ChunkedArray, cells: Cells, kind: type) -> pa.ChunkedArray:
+    if not cells:
+        return column
+    places = np.arange(len(column))
+    places[list(cells)] = len(column) + np.arange(len(cells))
+    return take_cells(pa.chunked_array([*column.chunks, to_arrow(list(cells.values()), kind)]), places)
+
+
+def _without(values: pa.ChunkedArray, rows: list[int]) -> pa.ChunkedArray:
+    """Null in these rows. The fields stay where they are mapped."""
+    absent = ~is_present(values)
+    absent[rows] = True
+    masks = np.split(absent, np.cumsum([len(chunk) for chunk in values.chunks])[:-1])
+    chunks = [
+        pa.StructArray.from_arrays(
+            [chunk.field(field.name) for field in chunk.type],
+            fields=list(chunk.type),
+            mask=to_arrow(mask.tolist(), bool),
+        )
+        for chunk, mask in zip(values.chunks, masks, strict=True)
+    ]
+    return pa.chunked_array(chunks, values.type)
