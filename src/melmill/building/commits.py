@@ -10,9 +10,10 @@ from melmill.backlog import Backlog
 from melmill.building.clipwork import Context
 from melmill.building.cluster import check_workers, run_on_cluster
 from melmill.building.definitions import Definitions
+from melmill.building.hearing import hear
 from melmill.building.processes import can_fork, run_in_processes
+from melmill.building.progress import Gauge
 from melmill.building.rehearsal import state_of
-from melmill.building.summary import Progress
 from melmill.building.survey import BuildOptions, Survey
 from melmill.building.task import Receipt, changed_error, discard, mark_failed
 from melmill.building.threads import run_in_threads
@@ -36,13 +37,13 @@ def is_up_to_date(survey: Survey) -> bool:
     return same and tidy and not plan.tasks and not plan.changes
 
 
-def carry_out(options: BuildOptions, survey: Survey, client: Any, progress: Progress) -> bool:
+def carry_out(options: BuildOptions, survey: Survey, client: Any, gauge: Gauge) -> bool:
     """The caller holds the store for writing. The plan's summary is brought up to date.
 
     False if there is no good clip. Then, or if an error is raised that is not `partly_done`, the store is as it was.
     """
     head, plan, trial, shard = survey.head, survey.plan, Trial(options, survey), [options.shard[0]]
-    waiting, kept, done = plan.changes, False, 0
+    waiting, kept = plan.changes, False
     try:
         with (
             closing(_start(options, survey, trial.tasks(), client)) as work,
@@ -54,7 +55,7 @@ def carry_out(options: BuildOptions, survey: Survey, client: Any, progress: Prog
                     waiting = Backlog(Record)
                 else:  # only what is out of date whether or not the trial is passed
                     journal.commit(_notice(survey), plan.urgent, begun=shard)
-                progress(done, plan.clips)
+                gauge.add()
                 for receipts in work:
                     for receipt in receipts:
                         _accept(receipt, survey.definitions)
@@ -68,7 +69,7 @@ def carry_out(options: BuildOptions, survey: Survey, client: Any, progress: Prog
                         if trial.has_passed():
                             journal.commit(head, waiting)
                             waiting, kept = Backlog(Record), True
-                    progress(done := done + len(receipts), plan.clips)
+                    gauge.add(records)
                 if not (kept := kept or trial.verdict()):
                     journal.retract()
             except MelmillError:
@@ -135,3 +136,5 @@ def _accept(receipt: Receipt, definitions: Definitions) -> None:
             discard(record, definitions.with_dependents([name]))
             receipt.computed = [other for other in receipt.computed if other in record.values]
             mark_failed(record, changed_error(changed.path.decode(errors="replace")), definitions.computed, name)
+    if definitions.text_column:
+        hear(record, definitions.text_column)

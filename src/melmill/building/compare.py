@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from melmill.audio.versions import is_current
 from melmill.building import sources
 from melmill.building.definitions import Definitions
+from melmill.building.hearing import hear
 from melmill.building.listing import row_hash
 from melmill.building.recordings import File
 from melmill.building.task import ROUNDING, ClipTask, file_error, mark_failed
@@ -21,7 +22,8 @@ _OTHER_TEXT = -1  # the `inputs` of a value that was made from another transcrip
 def new_record(clip: Clip, path: str, file: File) -> Record:
     """What the corpus and the file system say of a clip."""
     extra = {name: cell for name, cell in clip.extra.items() if cell is not None} if clip.extra else {}
-    said = clip.speaker, clip.text, clip.start, clip.end, clip.container_clock, clip.channel, row_hash(clip)
+    text = None if clip.heard else clip.text
+    said = clip.speaker, text, clip.start, clip.end, clip.container_clock, clip.channel, row_hash(clip)
     serial = key_of(f"{clip.id} {file.size} {file.mtime}")  # unlike that of an earlier clip of this id
     return Record(clip.id, path, *said, None, serial, file.size, file.mtime, file.stamp, file.content, extra=extra)
 
@@ -63,6 +65,9 @@ class Comparison:
             value = record.values.pop(name, None) or record.aside.pop(name, None)
             if value is not None or name in definitions.computed:
                 self._sort(name, value)
+            if name == definitions.text_column and not record.own_text:
+                hear(record, name)
+                self._clip = replace(clip, text=record.text, heard=True)
         if self._failure:
             mark_failed(record, self._failure[0], definitions.computed, self._failure[1])
         self.task = None if self._failure else self._task()
@@ -75,7 +80,7 @@ class Comparison:
         record.values, record.aside = dict(old.values), dict(old.aside)
         if old.failed_column is not None and old.failed_column not in definitions.computed:
             record.cause, record.detail, record.failed_column = old.cause, old.detail, old.failed_column
-        for values in record.holdings if record.text != old.text else ():
+        for values in record.holdings if (record.text or None) != (old.own_text or None) else ():
             for name in [name for name in values if definitions.features[name].reads_text]:
                 values[name] = replace(values[name], inputs=_OTHER_TEXT, stamp=sources.UNTRUSTED)
 
@@ -98,6 +103,7 @@ class Comparison:
             return
         record.aside[name] = value
         was_served = self._old is not None and name in self._old.values and value.inputs != _OTHER_TEXT
+        was_served &= self._old is None or self._old.heard is None or self._old.text == record.text
         if was_served and (key is None or (key.inputs != value.inputs and self._files_have_gone(name))):
             self.bereft = self.bereft or name
 
@@ -108,7 +114,7 @@ class Comparison:
                 raise ClipError("inputs unknown", f"{name} cannot be set up to look for its files")
             return Value(), value
         clip, old = self._clip, self._old
-        inputs, paths = feature.inputs(clip), feature.files(clip)
+        inputs, paths = self._definitions.inputs(name, feature, clip), feature.files(clip)
         if inputs is None and not paths:
             return Value(), value
         stamp = self._side_files.stamp(inputs, paths)
@@ -120,7 +126,7 @@ class Comparison:
 
         key = Value(inputs=content(inputs), stamp=stamp)
         if value and old and old.speaker != clip.speaker and not feature.reads_speaker(clip):
-            as_before = content(feature.inputs(replace(clip, speaker=old.speaker)))
+            as_before = content(self._definitions.inputs(name, feature, replace(clip, speaker=old.speaker)))
             value = replace(value, inputs=key.inputs) if value.inputs == as_before else value
         return key, value
 

@@ -1,5 +1,8 @@
 """Ending a build: the last look at all its shards, the snapshot, and deleting what is superseded."""
 
+from collections.abc import Callable
+
+from melmill.building.listing import Listing
 from melmill.building.losses import large_loss
 from melmill.building.planner import Planner
 from melmill.building.survey import BuildOptions, Survey
@@ -10,11 +13,11 @@ from melmill.store.upkeep import is_tidy, stored_size, sweep
 from melmill.store.verify import NOTE, damaged_shards
 
 
-def finish(options: BuildOptions, survey: Survey, changed: bool) -> None:
-    """`changed` tells whether the build has committed anything."""
+def finish(options: BuildOptions, survey: Survey, changed: bool, list_all: Callable[[], Listing]) -> None:
+    """`changed` tells whether the build has committed anything. `list_all` gives the clips of every shard."""
     root, summary = options.root, survey.plan.summary
     with survey.index:
-        changed |= not options.alone and _check_all_shards(options, survey)
+        changed |= not options.alone and _check_all_shards(options, survey, list_all)
         with load_index(root, tolerant=True) if changed else survey.index as index:
             summary.complete = index.head.complete
             summary.waiting_for = sorted(set(range(index.head.shards)) - set(index.head.done))
@@ -30,7 +33,7 @@ def finish(options: BuildOptions, survey: Survey, changed: bool) -> None:
     summary.size = stored_size(root)
 
 
-def _check_all_shards(options: BuildOptions, survey: Survey) -> bool:
+def _check_all_shards(options: BuildOptions, survey: Survey, list_all: Callable[[], Listing]) -> bool:
     """A shard looks only at its own files, so the one that finds all of them ended looks at the rest.
 
     It withholds whatever has gone out of date, and marks its shards as not done. True if anything was committed.
@@ -42,7 +45,7 @@ def _check_all_shards(options: BuildOptions, survey: Survey) -> bool:
             head = index.head
             if head.build != options.build or not head.ended or head.features != survey.head.features:
                 return False
-            settled = survey.definitions.as_stored()
+            settled, options.listing = survey.definitions.as_stored(), list_all()
             plan = Planner(options.listing, index, settled, {}, options.workers).plan(shards=shards)
             if not plan.behind and not plan.urgent and head.checked:
                 return False

@@ -10,7 +10,8 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
-from melmill.corpus.clip import Corpus
+from melmill.building.hearing import text_column
+from melmill.corpus.clip import Clip, Corpus
 from melmill.errors import MelmillError
 from melmill.features.columns import ROUND, Absent, Column, ColumnInfo, ColumnSet
 from melmill.features.contract import Feature, Layout
@@ -48,11 +49,23 @@ class Definitions:
             return column.feature
         return Absent(info) if (info := self.features[name]).cells else None
 
+    def inputs(self, name: str, feature: Feature, clip: Clip) -> object:
+        """Heard text is among them, so that a value holds again if a new transcript says the same."""
+        own = feature.inputs(clip)
+        return [own, clip.text] if clip.heard and self.features[name].reads_text else own
+
+    @cached_property
+    def text_column(self) -> str | None:
+        return text_column(self.features)
+
     @cached_property
     def in_order(self) -> list[str]:
-        """Each column after those whose values it reads."""
-        order = TopologicalSorter({name: info.needs for name, info in self.features.items()}).static_order()
-        return list(dict.fromkeys([*self.computed, *order]))
+        """Each column after those whose values it reads, and first of all what gives the text."""
+        order = list(TopologicalSorter({name: info.needs for name, info in self.features.items()}).static_order())
+        first = _closure(
+            filter(None, [self.text_column]), lambda found: {n for f in found for n in self.features[f].needs}
+        )
+        return list(dict.fromkeys([*filter(first.__contains__, order), *self.computed, *order]))
 
     def with_dependents(self, names: Iterable[str]) -> set[str]:
         """These columns, and all whose values are made from theirs."""

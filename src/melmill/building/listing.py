@@ -10,7 +10,7 @@ from xxhash import xxh3_64_intdigest
 
 from melmill.corpus.clip import Clip, Corpus
 from melmill.corpus.outline import Outline
-from melmill.store.cells import TypeFinder
+from melmill.store.cells import CellType, TypeFinder
 from melmill.store.index import STRETCH
 from melmill.store.records import key_of, path_text, signed
 
@@ -21,7 +21,7 @@ _encode = msgspec.msgpack.Encoder().encode
 
 
 class Listing:
-    """One pass over the clips.
+    """One pass over the clips. If they were `cut_from` recordings, they are only those of one `shard` of these.
 
     Attributes
     ----------
@@ -33,7 +33,8 @@ class Listing:
         All but the longest clip.
     """
 
-    def __init__(self, corpus: Corpus) -> None:
+    def __init__(self, corpus: Corpus, cut_from: "Listing | None" = None, shard: Shard = WHOLE) -> None:
+        self.cut_from, self.shard, self.is_partial = cut_from, shard, cut_from is not None and shard != WHOLE
         self.corpus, self._prefix = corpus, os.path.join(corpus.root, "")
         keys, recordings, types, speakers = array("Q"), array("Q"), TypeFinder(), set()
         example, with_text = None, 0
@@ -47,7 +48,7 @@ class Listing:
             example, with_text = example or next(iter(said), None), with_text + len(said)
         self.keys, self.recordings = np.frombuffer(keys, np.int64), np.frombuffer(recordings, np.int64)
         self.failure_keys = np.array([key_of(failure.id) for failure in corpus.failures], np.int64)
-        self.columns = types.types()
+        self.columns: dict[str, CellType] = cut_from.columns if cut_from else types.types()
         shown = [example] if example else corpus.clips[:1]
         facts = {name: getattr(clip, name) for clip in shown for name in ("id", "speaker", "text")}
         self.outline = Outline(corpus.kind, len(keys), len(speakers - {None}), with_text, facts)
@@ -89,6 +90,7 @@ def _hashes(names: list[str]) -> list[int]:
 
 
 def row_hashes(clips: Sequence[Clip]) -> np.ndarray:
+    clips = [clip.as_listed() if clip.heard else clip for clip in clips]
     try:
         return np.array(list(map(xxh3_64_intdigest, map(_encode, clips))), np.uint64).view(np.int64)
     except (UnicodeEncodeError, OverflowError):
@@ -98,6 +100,6 @@ def row_hashes(clips: Sequence[Clip]) -> np.ndarray:
 def row_hash(clip: Clip) -> int:
     """Of all that the corpus says about a clip. 0, which matches nothing, if it has none."""
     try:
-        return signed(xxh3_64_intdigest(_encode(clip)))
+        return signed(xxh3_64_intdigest(_encode(clip.as_listed())))
     except (UnicodeEncodeError, OverflowError):
         return 0

@@ -22,6 +22,22 @@ class Tally:
 
 
 @dataclass
+class Workload:
+    """Some clips, and how much audio they are."""
+
+    clips: int = 0
+    seconds: float = 0.0  # of those whose end is given
+    size: int = 0  # bytes of the others' files
+
+    def add(self, record: Record) -> None:
+        self.clips += 1
+        if record.end is None:
+            self.size += record.size
+        else:
+            self.seconds += record.end - (record.start or 0.0)
+
+
+@dataclass
 class Plan:
     """The work of one build, or of one shard of it.
 
@@ -32,7 +48,7 @@ class Plan:
     changes: Backlog[Record] = field(default_factory=lambda: Backlog(Record))
     urgent: Backlog[Record] = field(default_factory=lambda: Backlog(Record))  # those of them that a reader would notice
     tasks: Backlog[Task] = field(default_factory=lambda: Backlog(Task))
-    clips: int = 0  # in the tasks
+    workload: Workload = field(default_factory=Workload)  # of the tasks
     behind: set[int] = field(default_factory=set)  # the shards that have more to do than to try failures again
     lengths: Lengths = field(default_factory=Lengths)
     # Of the clips that the store serves:

@@ -18,9 +18,9 @@ from melmill.building.moves import Vacated
 from melmill.building.plan import Plan
 from melmill.building.recordings import File, hash_files, look_at
 from melmill.building.settled import is_settled
-from melmill.building.summary import Summary
+from melmill.building.summary import LONG, Summary, is_uncut
 from melmill.building.task import ClipTask, Task, discard, mark_failed
-from melmill.corpus.clip import Clip, Failure
+from melmill.corpus.clip import NO_CLIPS, Clip, Failure
 from melmill.errors import ClipError
 from melmill.store.arrays import take, to_numpy
 from melmill.store.index import Index, stretches
@@ -63,6 +63,7 @@ class Planner:
         self._side_files = sources.SideFiles()
         self._unlisted = np.ones(len(index), bool)  # for each row of the index, whether the corpus lacks its id
         self._moved = np.zeros(len(index), bool)  # and whether another clip takes over its values
+        self._recut = np.zeros(len(index), bool)  # and whether its recording is still there, to be cut otherwise
         self._shards = 1
 
     def plan(self, shard: Shard = WHOLE, shards: int | None = None) -> Plan:
@@ -81,7 +82,7 @@ class Planner:
             self._compare(recording)
         self._list_failures(failed_rows, shard)
         # A shard cannot tell whether a clip that has gone is one of the new clips of another.
-        self._drop_unlisted(wait=shard[1] > 1 and bool((rows < 0).any()))
+        self._drop_unlisted(wait=self._listing.is_partial or (shard[1] > 1 and bool((rows < 0).any())))
         self._plan.lengths.estimated |= shard[1] > 1
         return self._plan
 
@@ -90,7 +91,20 @@ class Planner:
         rows, failed_rows = map(self._index.rows_of, (self._listing.keys, self._listing.failure_keys))
         for found in (rows, failed_rows):
             self._unlisted[found[found >= 0]] = False
+        if self._listing.cut_from:
+            self._sort_unlisted(self._listing.cut_from)
         return rows, failed_rows
+
+    def _sort_unlisted(self, recordings: Listing) -> None:
+        """Tell apart the clips whose recording is still in the corpus, and leave those of other shards alone."""
+        (number, shards), known = self._listing.shard, np.unique(recordings.recordings)
+        for rows in stretches(np.flatnonzero(self._unlisted)):
+            paths = self._index.gather(rows)["path"].to_pylist()
+            keys = np.array([key_of(path or "") for path in paths], np.int64)
+            present = np.searchsorted(known, keys) < np.searchsorted(known, keys, side="right")
+            self._recut[rows] = present & (shard_of(keys, shards) == number)
+            if self._listing.is_partial:
+                self._unlisted[rows] = self._recut[rows] | (~present & (keys != key_of("")))
 
     def _unsettled(self, clips: list[Clip], rows: np.ndarray) -> list[_Recording]:
         """Count the clips that plainly need nothing, and give the rest, with the content of files that were touched."""
@@ -114,6 +128,7 @@ class Planner:
         summary = self._plan.summary
         summary.clips += count
         summary.seconds += float(seconds.sum())
+        summary.uncut += sum(is_uncut(clips[at], seconds[at]) for at in np.flatnonzero(seconds > LONG).tolist())
         summary.reused = {column: number + count for column, number in summary.reused.items()}
         if count:
             self._plan.lengths.add(clips[seconds.argmax()].id, float(seconds.max()))
@@ -180,7 +195,6 @@ class Planner:
                 tasks.append(task)
         if tasks:
             self._plan.tasks.append(Task(path, tasks))
-            self._plan.clips += len(tasks)
 
     def _compare_clip(self, record: Record, pair: _Pair, file: File) -> ClipTask | None:
         plan, old = self._plan, pair.old
@@ -192,7 +206,9 @@ class Planner:
         if comparison.bereft and pair.was_served:
             plan.bereft.add(record.id)
             plan.bereft_column = comparison.bereft
-        if old and old.listed and old.text and not record.text and pair.was_served:  # format 1 may have misread it
+        if (
+            old and old.listed and old.own_text and not record.own_text and pair.was_served
+        ):  # format 1 may have misread it
             plan.textless.add(record.id)
         if task := comparison.task:
             record.hidden = old is not None and old.hidden and bool(record.values)
@@ -200,6 +216,7 @@ class Planner:
             task.at_risk = pair.is_replaced or (pair.was_served and gives_way)
             plan.changed += task.at_risk and not pair.is_replaced
             self._explain(task, old, basis)
+            plan.workload.add(record)
             if old is None or old.cause is None:  # a failure is tried again on every run, and is not waited for
                 plan.behind.add(shard_of_name(record.path or "", self._shards))
         else:
@@ -230,7 +247,8 @@ class Planner:
 
     def _list_failures(self, rows: np.ndarray, shard: Shard) -> None:
         failures = self._listing.corpus.failures
-        for some in stretches(np.flatnonzero(shard_of(self._listing.failure_keys, shard[1]) == shard[0])):
+        ours = (shard_of(self._listing.failure_keys, shard[1]) == shard[0]) | self._listing.is_partial
+        for some in stretches(np.flatnonzero(ours)):
             olds = iter(self._index.records(rows[some][rows[some] >= 0]))
             for at in some.tolist():
                 pair = self._pair(Clip(failures[at].id, ""), rows[at], next(olds) if rows[at] >= 0 else None)
@@ -241,12 +259,12 @@ class Planner:
         old, hidden = pair.old, True
         if old is not None and old.path and problem.cause == "unreadable":
             # Unreadable is not deleted: the clip is served as it was, unless it is seen to have changed.
-            same = not record.path or (is_same_stretch(pair.clip, old) and (old.text, old.path) == _said(record))
+            same = not record.path or (is_same_stretch(pair.clip, old) and _said(old) == _said(record))
             now = look_at(os.path.join(self._listing.corpus.root, real_path(old.path)))
             hidden = old.hidden or not same or (not now.problem and (now.size, now.mtime) != (old.size, old.mtime))
         if old is not None and any(old.holdings):
             record = replace(old)
-        if hidden and pair.was_served:
+        if hidden and pair.was_served and problem.cause != NO_CLIPS:
             self._plan.leaving.add(record.id)
         mark_failed(record, ClipError(problem.cause, problem.detail), self._definitions.computed)
         record.hidden = hidden
@@ -261,9 +279,9 @@ class Planner:
                 if old.path and os.path.join(corpus.root, real_path(old.path), "").startswith(unreadable):
                     self._change(kept := self._usable(old), kept)
                     continue
-                if old.is_served:
+                if old.is_served and not self._recut[row] and not self._listing.is_partial:
                     self._plan.leaving.add(old.id)
-                if wait:
+                if wait and not self._recut[row]:
                     continue
                 self._plan.summary.dropped += old.is_served
             self._plan.changes.append(Record(old.id))
@@ -293,7 +311,7 @@ def _wanting(recordings: list[_Recording], vacated: Vacated) -> list[tuple[_Pair
 
 
 def _said(record: Record) -> tuple:
-    return record.text, record.path
+    return record.own_text, record.path
 
 
 def _shown(record: Record | None) -> tuple | None:

@@ -44,6 +44,7 @@ def is_settled(stored: pa.Table, clips: Sequence[Clip], definitions: Definitions
         elif feature.has_side_inputs:
             inputs, stamps = numbers_of(values, "inputs"), numbers_of(values, "stamp")
             for at in np.flatnonzero(settled & present).tolist():
-                stamp = side_files.stamp(own := feature.inputs(clips[at]), paths := feature.files(clips[at]))
+                own, paths = definitions.inputs(name, feature, clips[at]), feature.files(clips[at])
+                stamp = side_files.stamp(own, paths)
                 settled[at] = not inputs[at] if own is None and not paths else UNTRUSTED != stamp == stamps[at]
     return settled

@@ -5,10 +5,36 @@ from collections.abc import Callable, Iterable
 
 import msgspec
 
-from melmill.corpus.clip import Failure
+from melmill.corpus.clip import Clip, Failure
+from melmill.features.cuts.spans import Cuts
 from melmill.store.records import Record
 
 Progress = Callable[[int, int], None]  # clips done, clips to do
+LONG = 60.0  # seconds; a whole recording of more is probably waiting to be cut
+
+
+def is_uncut(clip: Clip | Record, seconds: float) -> bool:
+    return seconds > LONG and clip.start is None and clip.end is None
+
+
+class Cutting(msgspec.Struct):
+    """What `--cut` made of the recordings."""
+
+    recordings: int = 0
+    seconds: float = 0.0  # that went in
+    kept_seconds: float = 0.0
+    left_out: Counter[str] = msgspec.field(default_factory=Counter)  # seconds, by reason
+    notes: dict[str, list[str]] = {}  # by recording
+    computed: Counter[str] = msgspec.field(default_factory=Counter)  # values, per column of its stages
+    reused: Counter[str] = msgspec.field(default_factory=Counter)
+
+    def add(self, id: str, seconds: float, cuts: Cuts) -> None:
+        self.recordings += 1
+        self.seconds += seconds
+        self.kept_seconds += sum(span.end - span.start for span in cuts.spans)
+        self.left_out.update(cuts.left_out)
+        if cuts.notes:
+            self.notes[id] = cuts.notes
 
 
 class Summary(msgspec.Struct):
@@ -25,6 +51,8 @@ class Summary(msgspec.Struct):
     dropped: int = 0  # clips that left the store with their source
     seconds: float = 0.0  # of audio in the good clips
     computed_seconds: float = 0.0  # of audio in those that needed work
+    uncut: int = 0  # good clips that are whole recordings, and long
+    cutting: Cutting | None = None
     elapsed: float = 0.0
     size: int = 0  # of the store in bytes; after a dry run, of what would be added
     complete: bool = False  # false after a dry run, and until the last shard of a build has ended
@@ -38,6 +66,7 @@ class Summary(msgspec.Struct):
             (self.skipped if failure.skipped else self.failed).append(failure)
             return
         self.clips += 1
+        self.uncut += is_uncut(record, record.seconds)
         self.seconds += record.seconds
         self.computed_seconds += record.seconds if computed else 0.0
         for column in self.computed:
@@ -46,7 +75,17 @@ class Summary(msgspec.Struct):
             elif column in record.values:
                 self.reused[column] += 1
 
+    def follow(self, earlier: "Summary") -> None:
+        """Take in an earlier job on the same store, whose work this one has counted as reused."""
+        for column, number in earlier.computed.items():
+            number = min(number, self.reused.get(column, 0))
+            self.computed[column], self.reused[column] = self.computed[column] + number, self.reused[column] - number
+            self.why[column] += earlier.why[column]
+        self.dropped += earlier.dropped
+        self.computed_seconds = max(self.computed_seconds, earlier.computed_seconds)
+
     def as_json(self) -> dict[str, object]:
         counts = {"clips": self.clips, "computed": self.computed, "reused": self.reused}
         skipped = {"skipped": [skip.as_json() for skip in self.skipped]} if self.skipped else {}
-        return {**counts, "failed": [failure.as_json() for failure in self.failed], **skipped}
+        cut = {"cut": msgspec.structs.asdict(self.cutting)} if self.cutting else {}
+        return {**counts, "failed": [failure.as_json() for failure in self.failed], **skipped, **cut}

@@ -14,7 +14,7 @@ from melmill.building.rehearsal import Rehearsal
 from melmill.building.relocation import relocated
 from melmill.features.columns import Column, ColumnSet, digest
 from melmill.store.cells import joined
-from melmill.store.head import Head
+from melmill.store.head import Cut, Head
 from melmill.store.index import Index
 from melmill.store.records import path_text
 from melmill.store.verify import damaged_shards, records_in, rescue
@@ -31,10 +31,12 @@ class BuildOptions:
     shard: Shard
     workers: int
     prune: bool
+    cut: Cut | None = None
 
     def __post_init__(self) -> None:
         columns = {name: (column.info.identity, column.info.facts) for name, column in self.columns.columns.items()}
-        self.build = f"{digest(columns, xxh3_64_intdigest(self.listing.keys.data), self.shard[1]):016x}"
+        ids = xxh3_64_intdigest((self.listing.cut_from or self.listing).keys.data)
+        self.build = f"{digest(columns, ids, self.shard[1], self.cut):016x}"
 
     @property
     def alone(self) -> bool:
@@ -94,6 +96,7 @@ def _new_head(options: BuildOptions, stored: Head, definitions: Definitions) -> 
         # Clips that cannot be read today stay as they were, with their columns.
         columns=joined(stored.columns, columns) if corpus.unreadable else columns,
         features=definitions.features,
+        cut=options.cut,
         pending=[name for name, column in definitions.computed.items() if is_pending(name, column)],
         build=options.build,
         shards=options.shard[1],

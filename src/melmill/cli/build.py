@@ -1,5 +1,6 @@
 """`melmill build`."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -8,9 +9,10 @@ import click
 import melmill
 from melmill.cli import common
 from melmill.cli.common import PATH, count, hours_text, say, size_text
+from melmill.cli.watching import watching
 
 if TYPE_CHECKING:
-    from melmill.building.summary import Summary
+    from melmill.building.summary import Cutting, Summary
 
 
 @click.command("build")
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
 @common.store_argument
 @click.option("-f", "--feature", "features", multiple=True, metavar="NAME[:key=value,...]", help="Repeatable.")
 @click.option("--recipe", metavar="NAME|FILE", help="A built-in recipe or a TOML file. -f adds to it.")
+@click.option("--cut", metavar="KIND[:key=value,...]", help="Cut recordings into clips by speech, silence or text.")
 @click.option("--columns", metavar="ROLE,...", help="What a list's columns hold, as in path,text,speaker.")
 @common.jobs_option
 @common.device_option
@@ -34,23 +37,46 @@ def command(source: Path, store: Path, as_json: bool, **options: Any) -> None:
 
     SOURCE is a folder, a manifest or one recording. `melmill features` lists the features and recipes.
     """
-    with common.progress_bar("Building") as progress:
-        summary = melmill.build(source, store, progress=progress, **options)
+    with watching() as watcher:
+        summary = melmill.build(source, store, watcher=watcher, **options)
+    if summary.cutting:
+        _say_cutting(summary.cutting, options["dry_run"])
     common.say_failures(summary.skipped)
     common.say_failures(summary.failed)
     (_say_forecast if options["dry_run"] else _say_result)(summary, store)
     if as_json:
         forecast = {"why": summary.why, "dropped": summary.dropped, "estimated_bytes": summary.size}
         common.show_json(summary.as_json() | (forecast if options["dry_run"] else {}))
+    if summary.cutting and not (summary.clips or summary.failed or options["shard"] or options["dry_run"]):
+        sys.exit(common.NOTHING_DONE)
     common.finish(summary.clips or bool(options["shard"]), summary.failed)  # the other shards may have good clips
 
 
+def _say_cutting(cutting: "Cutting", dry_run: bool) -> None:
+    notes = [f"Note on {id}: {note}" for id, own in cutting.notes.items() for note in own]
+    for note in notes[: common.LISTED]:
+        say(note)
+    if len(notes) > common.LISTED:
+        say(f"... and {len(notes) - common.LISTED:,} more; --json lists them all")
+    if cutting.recordings:
+        went_in = f"{count(cutting.recordings, 'recording')}, {hours_text(cutting.seconds)}"
+        say(f"Cut {went_in}: kept {hours_text(cutting.kept_seconds)}, {cutting.kept_seconds / cutting.seconds:.0%}.")
+    elif dry_run:
+        say("The clips cannot be told until the recordings are cut:")
+    for reason, seconds in cutting.left_out.most_common():
+        say(f"  left out, {reason}: {hours_text(seconds)}")
+    for column, number in cutting.computed.items():
+        done = ("to compute", "to reuse") if dry_run else ("computed", "reused")
+        say(f"  {column}: {number:,} {done[0]}, {cutting.reused[column]:,} {done[1]}")
+
+
 def _say_result(summary: "Summary", store: Path) -> None:
-    if not summary.clips and not summary.size:
-        say(f"{_clips(summary)}. Nothing was written to {store}.")
-        return
     pace = f", {summary.computed_seconds / summary.elapsed:,.0f} times real time" if summary.computed_seconds else ""
-    say(f"{_clips(summary)} in {summary.elapsed:.1f} s{pace}. {store} takes {size_text(summary.size)}.")
+    if summary.clips or summary.size:
+        say(f"{_clips(summary)} in {summary.elapsed:.1f} s{pace}. {store} takes {size_text(summary.size)}.")
+    elif not summary.waiting_for:
+        say(f"{_clips(summary)}. {'No clip' if summary.cutting else 'Nothing'} was written to {store}.")
+        return
     for column, computed in summary.computed.items():
         say(f"  {column}: {computed:,} computed, {summary.reused[column]:,} reused")
     _say_withheld(summary)

@@ -85,25 +85,30 @@ def hours_text(seconds: float) -> str:
 
 
 @contextmanager
-def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
-    """Yield a function of (done, total) that moves a bar, if standard error is a terminal."""
+def progress_bar(label: str) -> Iterator[Callable[..., None]]:
+    """Yield a function of (done, total) that moves a bar, if standard error is a terminal.
+
+    Without a `label`, all that stands beside the bar is a `text` that the function is given.
+    """
     if not sys.stderr.isatty():
-        yield lambda done, total: None
+        yield lambda done, total, text="": None
         return
     from rich import progress
     from rich.console import Console
 
-    columns = (progress.SpinnerColumn(), label, progress.BarColumn(), progress.MofNCompleteColumn())
-    clocks = (progress.TimeElapsedColumn(), progress.TimeRemainingColumn())
+    columns = [progress.SpinnerColumn(), label, progress.BarColumn(), "{task.description}"]
+    columns += [progress.MofNCompleteColumn(), progress.TimeElapsedColumn(), progress.TimeRemainingColumn()] * bool(
+        label
+    )
     # Redrawing by itself would take a thread, beside which a build cannot fork.
-    with progress.Progress(*columns, *clocks, console=Console(stderr=True), transient=True, auto_refresh=False) as bar:
-        task, drawn = bar.add_task(label, total=None), 0.0
+    with progress.Progress(*columns, console=Console(stderr=True), transient=True, auto_refresh=False) as bar:
+        task, drawn = bar.add_task("", total=None), 0.0
 
-        def move(done: int, total: int) -> None:
+        def move(done: float, total: float, text: str = "") -> None:
             nonlocal drawn
-            if due := time.monotonic() > drawn + 0.25:
+            if due := not done or time.monotonic() > drawn + 0.25:
                 drawn = time.monotonic()
-            bar.update(task, completed=done, total=total, refresh=due)
+            bar.update(task, completed=done, total=total, description=text, refresh=due)
 
         yield move
 

@@ -8,6 +8,7 @@ import msgspec
 
 # The corpus itself leaves these inputs out, so they are listed without counting against the build.
 UNLISTED, INVALIDATED, UNUSED = "not in the manifest", "invalidated", "not used"
+NO_CLIPS = "no clips"  # nor does a recording in which there is nothing to cut out
 
 
 class Clip(msgspec.Struct, frozen=True, gc=False, array_like=True):
@@ -25,6 +26,9 @@ class Clip(msgspec.Struct, frozen=True, gc=False, array_like=True):
     longest: float | None = None  # seconds; a whole recording that proves longer, beyond rounding, is cut here
     heard: bool = False  # the corpus has no text for it, so `text` is what a recogniser heard, if anything
 
+    def as_listed(self) -> "Clip":
+        return msgspec.structs.replace(self, text=None, heard=False) if self.heard else self
+
 
 class Failure(msgspec.Struct, frozen=True, gc=False):
     """An input that could not be used, in the two parts of a `ClipError`."""
@@ -39,7 +43,7 @@ class Failure(msgspec.Struct, frozen=True, gc=False):
 
     @property
     def skipped(self) -> bool:
-        return self.cause in (UNLISTED, INVALIDATED, UNUSED)
+        return self.cause in (UNLISTED, INVALIDATED, UNUSED, NO_CLIPS)
 
     def as_json(self) -> dict[str, str]:
         return {"id": self.id, "reason": self.reason}

@@ -6,6 +6,7 @@ from typing import Any
 
 from melmill.errors import SettingError, unknown
 from melmill.features.contract import Feature
+from melmill.features.request import Request
 from melmill.features.settings import with_settings
 
 # Each class has `defaults`, its settings before the user's; the first line of its docstring describes it.
@@ -37,6 +38,10 @@ def feature_names() -> list[str]:
 
 def is_front_end(name: str) -> bool:
     return name not in _CLASSES
+
+
+def gives_text(request: Request) -> bool:
+    return (request.feature or _feature_class(request.name)).gives_text
 
 
 def summaries() -> dict[str, str]:

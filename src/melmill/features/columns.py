@@ -142,6 +142,18 @@ class ColumnSet:
                 feature.prepare(corpus, device)
                 self.columns[name] = Column(feature, self._describe(name, request, feature, follows), required)
 
+    def may_read_text(self) -> bool:
+        """Before `prepare`, when a function's inputs are not known."""
+        return self._waits or any(
+            each.feature.reads_text or "text" in each.feature.cells for each in self._bound.values()
+        )
+
+    def may_read_corpus(self) -> bool:
+        """Whether a column may depend on other clips than the one that it is computed for."""
+        return self.may_read_text() or any(
+            each.feature.fits or each.feature.learns_layout for each in self._bound.values()
+        )
+
     def revive(self, name: str, corpus: Corpus, device: str) -> None:
         """Add a stored column that was not asked for. If that raises, the set stays usable."""
         try:

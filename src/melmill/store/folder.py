@@ -17,6 +17,7 @@ from melmill.files import publish, sync, temporary_name
 from melmill.store.direct import DirectFile
 
 FORMAT = 2
+STAGES = "stages"  # the folder of the stores that `--cut` keeps its work in
 _MARKER = "melmill-format-"  # an empty file, so it appears whole or not at all and has no byte to damage
 _LITTER = {".DS_Store", "Thumbs.db", "lost+found"}  # what an "empty" folder or a fresh disk may hold
 _PIECE = 8 << 20

@@ -27,7 +27,7 @@ def upgraded(head: dict[str, Any], table: pa.Table) -> tuple[Head, pa.Table]:
 
     added = {"key": to_arrow([key_of(id or "") for id in table["id"].to_pylist()], int)}
     added["listed"], added["serial"] = to_arrow([0] * len(table), int), added["key"]
-    added |= {name: pa.nulls(len(table), pa.large_string()) for name in ("former_ids", "decoder", "repairs")}
+    added |= {name: pa.nulls(len(table), pa.large_string()) for name in ("former_ids", "decoder", "repairs", "heard")}
     added |= {OWN_PREFIX + name: to_column([e.get(name) for e in extras], kind) for name, kind in new.columns.items()}
     for name in value_columns(table.column_names):
         values = table[name].combine_chunks()

@@ -8,11 +8,21 @@ from melmill.features.columns import ColumnInfo
 from melmill.store.cells import CellType
 
 
+class Cut(msgspec.Struct, frozen=True):
+    """How a store's clips are cut from its corpus's recordings."""
+
+    kind: str
+    settings: dict[str, str]  # as they were given
+    channel: int | None = None
+    track: int | None = None
+
+
 class Head(msgspec.Struct, frozen=True, kw_only=True):
     source: str = ""
     kind: str = ""  # of corpus
     columns: dict[str, CellType] = {}  # the corpus's own, beyond id, speaker and text
     features: dict[str, ColumnInfo] = {}
+    cut: Cut | None = None
     pending: list[str] = []  # columns that the unfinished build has left short, and the next must finish
     build: str = ""  # the latest; its shards share it
     shards: int = 1

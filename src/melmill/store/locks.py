@@ -46,14 +46,17 @@ def without_readers(root: Path) -> Iterator[bool]:
 
 
 @contextmanager
-def hold_for_writing(root: Path, team: str = "") -> Iterator[None]:
-    """Keep out other writers, except those of the same non-empty `team`: the shards of one build."""
+def hold_for_writing(root: Path, team: str = "", wait: bool = False) -> Iterator[None]:
+    """Keep out other writers, except those of the same non-empty `team`: the shards of one build.
+
+    If there are others, raise or else `wait`.
+    """
     with _lock_file(root, "read"), _lock_file(root, "write") as descriptor:
         with _lock_file(root, "gate") as gate, writing(root):
             _take(gate, fcntl.LOCK_EX)
             # The gate names the team: on SMB a locked file can be used only through the descriptor that locked it.
             writers = os.pread(gate, os.fstat(gate).st_size, 0)
-            if _take(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB) is not False:
+            if _take(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB)) is not False:
                 if writers != team.encode():
                     os.ftruncate(gate, 0)
                     os.pwrite(gate, team.encode(), 0)

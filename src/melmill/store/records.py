@@ -52,6 +52,7 @@ class Record(msgspec.Struct, gc=False):
     levels: Levels | None = None
     decoder: str | None = None  # its version
     repairs: str | None = None  # what it had to mend
+    heard: str | None = None  # the column that `text` is from, if the corpus has none
     # The last failure
     cause: str | None = None
     detail: str | None = None
@@ -66,6 +67,11 @@ class Record(msgspec.Struct, gc=False):
     def holdings(self) -> tuple[dict[str, Value], dict[str, Value]]:
         """Every value that takes space. No column is in both."""
         return self.values, self.aside
+
+    @property
+    def own_text(self) -> str | None:
+        """What a person wrote, as against what a recogniser heard."""
+        return None if self.heard else self.text
 
     @property
     def is_served(self) -> bool:

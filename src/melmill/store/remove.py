@@ -1,7 +1,7 @@
 """`melmill.remove`."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -9,7 +9,6 @@ import msgspec
 import numpy as np
 
 from melmill.errors import DamageError, MelmillError, SettingError, unknown
-from melmill.features.columns import ColumnInfo
 from melmill.store.annotate import change_annotations, store_folder
 from melmill.store.annotations import are_tidy
 from melmill.store.arrays import coded
@@ -62,7 +61,7 @@ def remove(
         with load_index(root) as index:
             if has_lost_index(index):
                 raise DamageError(f"{root} has lost its index; restore the folder index/, or run the build again")
-            features = _with_dependents(index.head.features, features, dependents)
+            features = _with_dependents(index, features, dependents)
             result.columns, result.retry = [*features, *annotations], _drop(index, features)
         try:
             change_annotations(root, lambda index, columns: gone)
@@ -86,10 +85,12 @@ def _is_annotation(root: Path, table: Columns, name: str) -> bool:
     return True
 
 
-def _with_dependents(stored: Mapping[str, ColumnInfo], names: list[str], allowed: bool) -> list[str]:
-    going = list(names)
+def _with_dependents(index: Index, names: list[str], allowed: bool) -> list[str]:
+    stored, heard, going = index.head.features, index.table["heard"].unique().to_pylist(), list(names)
     for name in going:  # which grows
-        going += [other for other, info in stored.items() if name in info.follows + info.needs and other not in going]
+        for other, info in stored.items():
+            reads_it = name in heard and (info.reads_text or "text" in info.cells)
+            going += [other] if (name in info.follows + info.needs or reads_it) and other not in going else []
     if (others := going[len(names) :]) and not allowed:
         raise SettingError(
             f"cannot remove {', '.join(names)}: {', '.join(others)} {'is' if len(others) == 1 else 'are'} made from it;"
@@ -99,7 +100,7 @@ def _with_dependents(stored: Mapping[str, ColumnInfo], names: list[str], allowed
 
 
 def _drop(index: Index, features: list[str]) -> int:
-    """Take features out of the index, with their failures. Returns how many clips had those."""
+    """Take features out of the index, with their failures and text. Returns how many clips had failed them."""
     root = index.root
     if not (features := [name for name in features if name in index.head.features]):
         return 0
@@ -107,15 +108,24 @@ def _drop(index: Index, features: list[str]) -> int:
         for name in features:
             removal_mark(root, name).parent.mkdir(parents=True, exist_ok=True)
             removal_mark(root, name).touch()
-    causes, codes = coded(index.table["failed_column"])
-    failed = np.flatnonzero(np.array([name in features for name in causes.to_pylist()], bool)[codes])
+    failed, heard = (_rows_naming(index, column, features) for column in ("failed_column", "heard"))
     with Journal(index) as journal:
-        for rows in stretches(failed):
-            cleared = {"cause": None, "detail": None, "failed_column": None, "hidden": False}
-            journal.commit(index.head, [msgspec.structs.replace(each, **cleared) for each in index.records(rows)])
+        for rows in stretches(np.union1d(failed, heard)):
+            records = index.records(rows)
+            for record in records:
+                if record.failed_column in features:
+                    record.cause, record.detail, record.failed_column, record.hidden = None, None, None, False
+                if record.heard in features:
+                    record.text = record.heard = None
+            journal.commit(index.head, records)
         with load_index(root) as later:
             write_snapshot(later, without=features)
     return len(failed)
+
+
+def _rows_naming(index: Index, column: str, features: list[str]) -> np.ndarray:
+    names, codes = coded(index.table[column])
+    return np.flatnonzero(np.array([name in features for name in names.to_pylist()], bool)[codes])
 
 
 def _free(root: Path, progress: Progress) -> bool:
