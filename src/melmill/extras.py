@@ -7,6 +7,7 @@ from melmill.errors import MissingExtraError
 _MODULES = {
     "torch": ["torch"],
     "encoders": ["torch", "transformers"],
+    "speech": ["onnxruntime", "silero_vad"],
     "hub": ["huggingface_hub"],
     "s3": ["s3fs"],
     "gcs": ["gcsfs"],

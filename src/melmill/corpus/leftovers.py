@@ -21,7 +21,7 @@ from melmill.errors import ClipError
 _ARCHIVE = re.compile(r"\.(?:zip|7z|rar|tgz|tbz2?|txz|tar(?:\.\w{1,4})?|(?:wav|flac|mp3|sph)\.(?:gz|bz2|xz))$", re.I)
 _HEADERLESS = re.compile(r"\.(?:pcm|raw|sln\d*|[ua]law|[ua]l|vox|[suf](?:8|16|24|32)(?:[lb]e)?|sw|g726)")
 _SPREADSHEETS = (".xlsx", ".xls", ".ods", ".numbers")
-_NO_TRANSCRIPT = re.compile(r"\.(?:description|nfo|info|log|cue|xmp|m3u8?|py|sh|pl|ipynb|fileids|textgrid|json)")
+_NO_TRANSCRIPT = re.compile(r"\.(?:description|nfo|info|log|cue|xmp|m3u8?|py|sh|pl|ipynb|fileids|textgrid|json|rttm)")
 _FOR_TRANSCRIPTS = re.compile(r"\.(?:stm|ctm|eaf|cha|trs|trn|text|trans|transcri\w+)")
 _TRIES = 20  # files of an unknown extension that are opened, if none has words
 

@@ -236,6 +236,8 @@ def _joined(columns: dict[str, Any] | None, more: dict[str, Any] | None) -> dict
 
 
 def _why_not_read(file: Sidecar) -> str:
+    if file.extension == ".rttm":
+        return ""  # it holds no words, and --cut follows it
     if file.extension in _NOT_READ:
         return _NOT_READ[file.extension]
     if file.extension == ".textgrid" or (file.extension == ".json" and not _holds_words(file)):
