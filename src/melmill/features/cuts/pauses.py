@@ -23,7 +23,8 @@ NO_SPEECH = "no speech"
 _BRIDGE = 6  # a shorter lull is no pause
 _SHORTEST = 10  # a shorter sound with nothing near it is a click
 _NEAR = 60
-_SURE = 9  # the model is sure of speech for so long, and a quarter of the time; over murmur and music it wavers
+_SURE = 9  # the model is sure of speech for so long, and a quarter of the time
+_WAVERING = 80  # while over the murmur of a crowd it may stay in doubt for longer than this
 _SLACK = 40  # how far from the edge of a turn its words may start or end
 
 
@@ -38,11 +39,11 @@ class SilenceSettings(Limits, frozen=True):
 def speech_in(item: Item, threshold: float, frames: int) -> np.ndarray:
     """Rows of (start, end), in frames, from the `voice` column."""
     chances = item.value("voice")
-    sure = (4 + threshold) / 5
+    scale, likely, sure = FRAMES * HOP / RATE, threshold + 0.4 * (1 - threshold), threshold + 0.8 * (1 - threshold)
     voiced = np.zeros(len(chances), bool)
     for start, end in runs(chances >= 0.7 * threshold):  # it goes on while it is less likely than it took to begin
-        voiced[start:end] = chances[start:end].max() >= threshold
-    scale = FRAMES * HOP / RATE
+        wavers = (end - start) * scale > _WAVERING and chances[start:end].mean() < likely
+        voiced[start:end] = chances[start:end].max() >= threshold and not wavers
     for start, end in runs(voiced, round(_NEAR / scale)):
         voiced[start:end] &= (chances[start:end] >= sure).sum() >= max(_SURE / scale, voiced[start:end].sum() / 4)
     found = np.minimum(np.round(runs(voiced, round(_BRIDGE / scale)) * scale).astype(int), frames)
