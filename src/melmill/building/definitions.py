@@ -47,7 +47,8 @@ class Definitions:
         """What tells a column's inputs for each clip, if anything can."""
         if column := self.column(name):
             return column.feature
-        return Absent(info) if (info := self.features[name]).cells else None
+        info = self.features[name]
+        return Absent(info) if info.cells or (info.reads_text and self.text_column) else None
 
     def inputs(self, name: str, feature: Feature, clip: Clip) -> object:
         """Heard text is among them, so that a value holds again if a new transcript says the same."""

@@ -14,6 +14,7 @@ from melmill.building.estimate import forecast
 from melmill.building.hearing import with_heard_text
 from melmill.building.listing import WHOLE, Listing, Shard
 from melmill.building.losses import refuse_losses
+from melmill.building.plan import Tally
 from melmill.building.progress import Gauge, Watcher
 from melmill.building.relocation import relocated
 from melmill.building.summary import Summary
@@ -91,6 +92,8 @@ class Job:
             surveyed = survey(options, index, write=not engine.dry_run)
             if announce:
                 _announce(listing, surveyed)
+            if only_for_work:  # the next job may be given what this one cannot find, and takes those values back
+                surveyed.plan.bereft = Tally()
             refuse_losses(options, surveyed)
             if engine.dry_run:
                 forecast(surveyed.plan.summary, surveyed.plan.tasks, surveyed.definitions.computed)
