@@ -10,6 +10,8 @@ _HOMES = {
     "MelmillError": "errors",
     "annotate": "store.annotate",
     "build": "building.build",
+    "decide": "store.decide",
+    "decisions": "store.decide",
     "feature": "features.function",
     "frontend": "features.frontend",
     "load": "audio.load",
@@ -17,8 +19,20 @@ _HOMES = {
     "pitch": "features.pitch",
     "remove": "store.remove",
 }
-_MODULES = ("dialogue", "errors", "export", "report", "torch")
-__all__ = ["MelmillError", "annotate", "build", "feature", "frontend", "load", "open", "pitch", "remove"]
+_MODULES = ("dialogue", "errors", "export", "report", "review", "torch")
+__all__ = [
+    "MelmillError",
+    "annotate",
+    "build",
+    "decide",
+    "decisions",
+    "feature",
+    "frontend",
+    "load",
+    "open",
+    "pitch",
+    "remove",
+]
 
 if TYPE_CHECKING:
     from melmill.audio.load import load
@@ -28,6 +42,7 @@ if TYPE_CHECKING:
     from melmill.features.function import feature
     from melmill.features.pitch import pitch
     from melmill.store.annotate import annotate
+    from melmill.store.decide import decide, decisions
     from melmill.store.reader import open
     from melmill.store.remove import remove
 else:

@@ -1,6 +1,5 @@
 """A store in figures, as `melmill info --json` prints them."""
 
-from collections import Counter
 from typing import Any
 
 import msgspec
@@ -41,14 +40,14 @@ def describe(store: Store) -> dict[str, Any]:
 def count_decisions(store: Store) -> dict[str, int]:
     """Of the whole store. `unbuilt` are the clips whose corrections, or their undoing, wait for a build."""
     decisions = store.decisions
-    states = Counter(decision.state for decision in decisions.listed())
+    rows = [row for row, _ in decisions.set_aside()]
     return {
         "dropped": int(decisions.having("drop").sum()),
         "kept": int(decisions.having("keep").sum()),
         "corrected": len(set().union(*decisions.corrected.values())),
         "unbuilt": len(set().union(*decisions.unbuilt.values())),
-        "set_aside": states["audio changed"] + states["text changed"],
-        "gone": states["clip gone"],
+        "set_aside": len(rows) - rows.count(-1),
+        "gone": rows.count(-1),
     }
 
 

@@ -11,6 +11,7 @@ _MODULES = {
     "hub": ["huggingface_hub"],
     "s3": ["s3fs"],
     "gcs": ["gcsfs"],
+    "review": ["bottle", "waitress"],
     "dask": ["distributed"],
     "reaper": ["pyreaper", "pkg_resources"],
     "espeak": ["espeakng_loader"],

@@ -10,11 +10,11 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
-from melmill.building.hearing import text_column
 from melmill.corpus.clip import Clip, Corpus
 from melmill.errors import MelmillError
 from melmill.features.columns import ROUND, Absent, Column, ColumnInfo, ColumnSet
 from melmill.features.contract import Feature, Layout
+from melmill.store.head import text_column
 
 
 class Trials(Protocol):

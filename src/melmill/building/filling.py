@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from melmill.building.corrections import account_for_decisions, corrected, is_behind
 from melmill.building.job import Engine, Job, Source
 from melmill.building.listing import WHOLE
 from melmill.building.summary import Summary
@@ -14,6 +15,8 @@ def fill(job: Job, engine: Engine, source: Source, announce: bool = False, cuts:
 
     What learns from the whole corpus must wait for every shard's cuts and transcripts, so the last shard does it all.
     """
+    listed = source.clips
+    source = replace(source, clips=lambda shard: corrected(listed(shard), job.root))
     hearing = [request for request in job.requests if gives_text(request)]
     heard = None
     if hearing and job.columns.may_read_text() and not engine.dry_run:
@@ -31,4 +34,8 @@ def fill(job: Job, engine: Engine, source: Source, announce: bool = False, cuts:
         raise
     if heard:
         summary.follow(heard)
+    if summary.complete and engine.shard == WHOLE and is_behind(job.root):
+        earlier, summary = summary, Job(job.root, job.requests, job.shared).run(engine, source, "Correcting")
+        summary.follow(earlier)
+    account_for_decisions(summary, job.root)
     return summary

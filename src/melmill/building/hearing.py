@@ -1,6 +1,5 @@
 """A clip that its corpus gives no text has its transcript for text."""
 
-from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -8,16 +7,9 @@ from msgspec.structs import replace
 
 from melmill.backlog import Backlog, batches
 from melmill.corpus.clip import Clip, Corpus
-from melmill.features.columns import ColumnInfo
-from melmill.store.head import Head
+from melmill.store.head import Head, text_column
 from melmill.store.index import load_index
 from melmill.store.records import Record, key_of
-
-
-def text_column(features: Mapping[str, ColumnInfo]) -> str | None:
-    """Of several transcripts, the one that has its feature's own name, or else the first by name."""
-    givers = ((name != info.feature, name) for name, info in features.items() if info.gives_text)
-    return min(givers, default=(True, None))[1]
 
 
 def hear(record: Record, column: str) -> None:

@@ -23,6 +23,7 @@ from melmill.building.task import ClipTask, Task, discard, mark_failed
 from melmill.corpus.clip import NO_CLIPS, Clip, Failure
 from melmill.errors import ClipError
 from melmill.store.arrays import take, to_numpy
+from melmill.store.decisions import UNCORRECTED
 from melmill.store.index import Index, stretches
 from melmill.store.records import Record, key_of, real_path
 from melmill.store.tables import from_table
@@ -209,7 +210,8 @@ class Planner:
         if (
             old and old.listed and old.own_text and not record.own_text and pair.was_served
         ):  # format 1 may have misread it
-            plan.textless.add(record.id)
+            if "text" not in old.extra.get(UNCORRECTED, ()):  # or a correction has been taken back
+                plan.textless.add(record.id)
         if task := comparison.task:
             record.hidden = old is not None and old.hidden and bool(record.values)
             gives_way = old is not None and (not record.values or not old.values.keys() <= record.values.keys())

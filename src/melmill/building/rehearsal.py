@@ -11,6 +11,7 @@ from melmill.audio.versions import is_current
 from melmill.building import sources
 from melmill.building.clipwork import ClipWork, Context
 from melmill.building.compare import Comparison, is_same_stretch, new_record
+from melmill.building.corrections import without_dropped
 from melmill.building.definitions import Definitions
 from melmill.building.listing import Listing
 from melmill.building.recordings import File, hash_files, look_at
@@ -44,7 +45,8 @@ def rehearse(clips: Iterable[Clip], columns: Columns, until: str | None = None) 
 def state_of(name: str, columns: Columns, corpus: Corpus, root: Path) -> bytes:
     """What the store keeps for a feature that fits. Clips that cannot be had are passed over: the build lists them."""
     feature = columns[name].feature
-    items = (work for work in rehearse(feature.sample(corpus), _with_needs(name, columns), name) if name in work.todo)
+    clips = feature.sample(without_dropped(corpus))
+    items = (work for work in rehearse(clips, _with_needs(name, columns), name) if name in work.todo)
     return fitted_state(root, columns[name].info.identity, lambda: feature.fit(items))
 
 

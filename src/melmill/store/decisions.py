@@ -12,6 +12,7 @@ import pyarrow as pa
 from melmill.features.columns import ColumnInfo
 from melmill.store.arrays import is_present, take_cells, to_arrow, to_numpy
 from melmill.store.decision_log import CORRECTABLE, Correction, Entry, Verdict, read_log
+from melmill.store.head import text_column
 from melmill.store.index import Index
 from melmill.store.pairing import mixed, pair_off
 from melmill.store.records import key_of
@@ -23,7 +24,7 @@ State = Literal["applied", "audio changed", "text changed", "clip gone"]
 Cells = dict[int, Any]  # by row of the index
 
 
-class Decision(msgspec.Struct, gc=False, kw_only=True):
+class Decision(msgspec.Struct, gc=False):
     """What a person has decided about a clip."""
 
     id: str  # the clip's, or the last that it had
@@ -32,7 +33,6 @@ class Decision(msgspec.Struct, gc=False, kw_only=True):
     speaker: str | None
     state: State  # unless "applied", why it is set aside. With "text changed", only the text is
     time: str
-    decision: str  # its own name, which never changes
 
 
 class Decisions:
@@ -89,7 +89,7 @@ class Decisions:
     def own(self, rows: list[int], name: str) -> Cells:
         """The text or the speaker that the corpus itself gives these rows."""
         cells = self.cells(rows, name)
-        if name == "text" and "heard" in self.index.schema.names:
+        if name == "text":
             cells |= {row: None for row, heard in self.cells(rows, "heard").items() if heard}
         return cells | {row: self._replaced[row][name] for row in rows if name in self._replaced.get(row, ())}
 
@@ -122,25 +122,23 @@ class Decisions:
         return found
 
     def listed(self) -> list[Decision]:
-        """In the corpus's order, and then those that are set aside."""
-        ids = self.cells([*self.by_row, *(row for row, _ in self.aside if row >= 0)], "id")
-        found: list[tuple[int, Entry, State]] = [
-            (row, entry, "text changed" if entry.text and row not in self.corrected["text"] else "applied")
-            for row, entry in sorted(self.by_row.items())
-        ]
-        found += [(row, entry, "audio changed" if row >= 0 else "clip gone") for row, entry in self.aside]
-        return [
-            Decision(
-                id=ids.get(row, entry.id),
-                verdict=entry.verdict,
-                text=entry.text.now if entry.text else None,
-                speaker=entry.speaker.now if entry.speaker else None,
-                state=state,
-                time=entry.time,
-                decision=entry.decision,
-            )
-            for row, entry, state in found
-        ]
+        """In the corpus's order, and then those whose audio has changed or gone."""
+        return [decision for _, decision in self._described([*sorted(self.by_row.items()), *self.aside])]
+
+    def set_aside(self) -> list[tuple[int, Decision]]:
+        """Those that are not applied in full, each after its clip's row, or -1."""
+        stale = [(row, entry) for row, entry in self.by_row.items() if entry.text and row not in self.corrected["text"]]
+        return self._described([*stale, *self.aside])
+
+    def _described(self, pairs: list[tuple[int, Entry]]) -> list[tuple[int, Decision]]:
+        ids, found = self.cells([row for row, _ in pairs if row >= 0], "id"), []
+        for row, entry in pairs:
+            state: State = "audio changed" if row >= 0 else "clip gone"
+            if self.by_row.get(row) is entry:
+                state = "text changed" if entry.text and row not in self.corrected["text"] else "applied"
+            text, speaker = (each.now if each else None for each in (entry.text, entry.speaker))
+            found.append((row, Decision(ids.get(row, entry.id), entry.verdict, text, speaker, state, entry.time)))
+        return found
 
     def as_read(self) -> Index:
         """The index, whose `table` has the corrections, and lacks the values that they have outdated."""
@@ -149,14 +147,14 @@ class Decisions:
         table, outdated = self.index.table, dict[str, list[int]]()
         columns = dict(zip(table.column_names, table.columns, strict=True))
         for name, cells in self.unbuilt.items():
-            columns[name] = _with_cells(columns[name], cells, str)
+            columns[name] = _with_cells(columns[name], cells)
             for column in _made_from(name, self.index.head.features):
                 outdated.setdefault(VALUE_PREFIX + column, []).extend(cells)
         columns |= {name: _without(columns[name], rows) for name, rows in outdated.items() if rows}
-        if "heard" in columns:
-            own = self.own(list(self.unbuilt["text"]), "text")
-            heard = {row: not text and row not in self.corrected["text"] for row, text in own.items()}
-            columns["heard"] = _with_cells(columns["heard"], heard, bool)
+        heard = self._heard([row for row, text in self.own(list(self.unbuilt["text"]), "text").items() if not text])
+        by_ear = [row for row, text in heard.items() if text and row not in self.corrected["text"]]
+        sources = dict.fromkeys(self.unbuilt["text"]) | dict.fromkeys(by_ear, text_column(self.index.head.features))
+        columns["heard"] = _with_cells(columns["heard"], sources)
         seen = copy.copy(self.index)
         vars(seen).pop("values", None)
         seen.table = pa.table(columns)
@@ -172,11 +170,9 @@ class Decisions:
 
     def _heard(self, rows: list[int]) -> Cells:
         """What a recogniser made of them."""
-        for column, info in self.index.head.features.items():
-            if info.gives_text:
-                values = self.cells(rows, VALUE_PREFIX + column)
-                return {row: value["cell"] or None for row, value in values.items() if value}
-        return {}
+        if (column := text_column(self.index.head.features)) is None:
+            return {}
+        return {row: value["cell"] or None for row, value in self.cells(rows, VALUE_PREFIX + column).items() if value}
 
 
 def holds(correction: Correction, name: str, own: str | None) -> bool:
@@ -201,12 +197,12 @@ def _made_from(name: str, features: Mapping[str, ColumnInfo]) -> set[str]:
     return {column for column, info in features.items() if reads(info)}
 
 
-def _with_cells(column: pa.ChunkedArray, cells: Cells, kind: type) -> pa.ChunkedArray:
+def _with_cells(column: pa.ChunkedArray, cells: Cells) -> pa.ChunkedArray:
     if not cells:
         return column
     places = np.arange(len(column))
     places[list(cells)] = len(column) + np.arange(len(cells))
-    return take_cells(pa.chunked_array([*column.chunks, to_arrow(list(cells.values()), kind)]), places)
+    return take_cells(pa.chunked_array([*column.chunks, to_arrow(list(cells.values()), str)]), places)
 
 
 def _without(values: pa.ChunkedArray, rows: list[int]) -> pa.ChunkedArray:

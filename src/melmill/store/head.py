@@ -1,6 +1,6 @@
 """What a snapshot or a commit says about the store as a whole."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import msgspec
 
@@ -38,6 +38,12 @@ class Head(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def complete(self) -> bool:
         return self.ended and self.checked
+
+
+def text_column(features: Mapping[str, ColumnInfo]) -> str | None:
+    """Of several transcripts, the one that has its feature's own name, or else the first by name."""
+    givers = ((name != info.feature, name) for name, info in features.items() if info.gives_text)
+    return min(givers, default=(True, None))[1]
 
 
 def merged(heads: Iterable[Head]) -> Head:
