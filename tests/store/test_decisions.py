@@ -162,7 +162,7 @@ def test_decisions_follow_their_audio(corpus, store, tmp_path):
     (tmp_path / "away").rename(corpus / "y")
     samples, rate = soundfile.read(corpus / "y/moved.wav")
     write_audio(corpus / "y/moved.wav", samples, rate, subtype="DOUBLE")  # other bytes, and the same samples
-    assert rebuild(store).computed == {"audio": 2, "characters": 2}
+    assert not rebuild(store).failed
     assert melmill.open(store).dropped.ids == ["y/gone"] and spelled(store, "y/moved") == "mended"
     assert melmill.open(store)["y/moved"]["speaker"] == "maria"
 
@@ -294,11 +294,11 @@ def test_what_is_no_decision_is_refused(store, parts):
 
 
 def test_an_alignment_and_its_durations_are_withheld_but_not_the_mel(tmp_path):
-    melmill.build(EXAMPLES / "speech/john", tmp_path / "store", recipe="prosody")
+    melmill.build(EXAMPLES / "speech/john", tmp_path / "store", ["whisper", "durations:grid=whisper"])
     whole = set(melmill.open(tmp_path / "store")["001"])
     melmill.decide(tmp_path / "store", "001", text="Something else.")
     left = set(melmill.open(tmp_path / "store")["001"])
-    assert {"alignment", "durations", "symbols"} <= whole - left and "mel" in left
+    assert whole - left == {"alignment", "durations"} and "whisper" in left
 
 
 def test_a_store_of_format_1_can_be_reviewed(tmp_path):

@@ -207,11 +207,10 @@ class Planner:
         if comparison.bereft and pair.was_served:
             plan.bereft.add(record.id)
             plan.bereft_column = comparison.bereft
-        if (
-            old and old.listed and old.own_text and not record.own_text and pair.was_served
-        ):  # format 1 may have misread it
-            if "text" not in old.extra.get(UNCORRECTED, ()):  # or a correction has been taken back
-                plan.textless.add(record.id)
+        # Format 1 may have misread its text, and a correction may have been taken back.
+        had_text = old and old.listed and old.own_text and old.extra.get(UNCORRECTED, {}).get("text", True)
+        if had_text and not record.own_text and pair.was_served:
+            plan.textless.add(record.id)
         if task := comparison.task:
             record.hidden = old is not None and old.hidden and bool(record.values)
             gives_way = old is not None and (not record.values or not old.values.keys() <= record.values.keys())
