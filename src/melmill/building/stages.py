@@ -19,6 +19,7 @@ from melmill.building.recordings import look_at
 from melmill.building.summary import Cutting, Summary
 from melmill.building.task import changed_error
 from melmill.corpus.clip import NO_CLIPS, Clip, Corpus, Failure
+from melmill.corpus.folder import speaker_of
 from melmill.corpus.text import span_id
 from melmill.errors import SettingError
 from melmill.features import cuts as cutters
@@ -108,6 +109,9 @@ class _Lister:
         self._failed = {failure.id: failure for failure in self._store.failures} | failed if self._store else failed
         self._taken = np.sort(np.concatenate([recordings.keys, recordings.failure_keys]))
         self._failures: list[Failure] = []
+        # A folder for each speaker says who speaks. The name of the one that holds all the recordings does not.
+        corpus = recordings.corpus
+        self._nobody = speaker_of(str(corpus.root)) if corpus.kind.startswith(("folder", "file")) else None
         self.cutting = Cutting()
 
     def corpus(self, shard: Shard) -> Corpus:
@@ -142,9 +146,10 @@ class _Lister:
             cause = NO_CLIPS if self._longest is not None else "text not found"
             remedy = "" if cause == NO_CLIPS else "; check that the text is this recording's, and in its language"
             self._failures.append(Failure(id, cause, f"all of {recording.path} was left out: {why}{remedy}"))
+        named = None if recording.speaker == self._nobody else recording.speaker
         for span in cuts.spans:
             start, end = (round((recording.start or 0.0) + seconds, 6) for seconds in (span.start, span.end))
-            name, speaker = self._free(span_id(id, start, end)), span.speaker or recording.speaker
+            name, speaker = self._free(span_id(id, start, end)), span.speaker or named
             yield replace(recording, id=name, speaker=speaker, text=span.text, start=start, end=end, longest=None)
 
     def _free(self, id: str) -> str:

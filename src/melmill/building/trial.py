@@ -49,7 +49,8 @@ class Trial:
         """Once the work has ended. False if there is simply no good clip; raises if values were to be replaced."""
         options, survey = self._options, self._survey
         if not options.alone:
-            if not survey.served or not (survey.replaced or survey.plan.summary.failed):
+            is_idle = options.listing.is_partial and not survey.plan.tasks  # and it has no other shard's clips to try
+            if is_idle or not survey.served or not (survey.replaced or survey.plan.summary.failed):
                 return True
             self._try_other_shards()
         if self._has_good and not (self._is_critical and self._ruins_most()):
