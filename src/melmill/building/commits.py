@@ -32,7 +32,8 @@ Work = Generator[list[Receipt], None, None]
 
 def is_up_to_date(survey: Survey) -> bool:
     index, plan = survey.index, survey.plan
-    same = replace(survey.head, done=index.head.done, pending=[]) == index.head and stored_format(index.root) == FORMAT
+    head = replace(survey.head, done=index.head.done, pending=[], speakers=index.head.speakers)
+    same = head == index.head and stored_format(index.root) == FORMAT
     tidy = index.head.complete and index.copies >= len(COPIES) and not index.commits and not index.damaged
     return same and tidy and not plan.tasks and not plan.changes
 

@@ -30,6 +30,7 @@ class Head(msgspec.Struct, frozen=True, kw_only=True):
     begun: list[int] = []  # in a commit: shards that start, or start again
     checked: bool = True  # false until a shard has seen that all the others' clips are still up to date
     absorbed: list[str] = []  # in a snapshot: commits that it includes
+    speakers: list[str] = []  # in a snapshot: all that the store has had, in the order of their numbers
 
     @property
     def ended(self) -> bool:
@@ -52,5 +53,8 @@ def merged(heads: Iterable[Head]) -> Head:
     for head in heads:
         done = set(whole.done if head.build == whole.build else ()).difference(head.begun).union(head.done)
         features = whole.features | head.features
-        whole = msgspec.structs.replace(head, features=features, done=sorted(done), begun=[], absorbed=[])
+        speakers = whole.speakers or head.speakers
+        whole = msgspec.structs.replace(
+            head, features=features, speakers=speakers, done=sorted(done), begun=[], absorbed=[]
+        )
     return msgspec.structs.replace(whole, pending=[]) if whole.complete else whole

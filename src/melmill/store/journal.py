@@ -17,6 +17,7 @@ from melmill.store.head import Head
 from melmill.store.index import STRETCH, Index, index_files, load_clock
 from melmill.store.parts import CONTENTS, COPIES
 from melmill.store.records import Record
+from melmill.store.speakers import speaker_table
 from melmill.store.tables import ASIDE_PREFIX, schema_of, set_aside_in, to_table
 
 PART_PREFIX = "index/rows-"
@@ -45,7 +46,7 @@ class Journal:
         if not self._count:
             set_format(self._root, FORMAT)
         self._count += 1
-        head = msgspec.structs.replace(head, **{"absorbed": [], "begun": [], "done": []} | progress)
+        head = msgspec.structs.replace(head, **{"absorbed": [], "begun": [], "done": [], "speakers": []} | progress)
         aside = {name for record in records for name in record.aside}
         tables = (to_table(records[at : at + STRETCH], head, aside) for at in range(0, len(records), STRETCH))
         write_tables(self._root, f"{self._name}-{self._count:08}.", schema_of(head, aside), tables, head)
@@ -82,7 +83,9 @@ def write_snapshot(index: Index, first: np.ndarray | None = None, without: Colle
     """
     root, features = index.root, {n: info for n, info in index.head.features.items() if n not in without}
     pending = [name for name in index.head.pending if name not in without]
-    head = msgspec.structs.replace(index.head, features=features, pending=pending, absorbed=index.journal)
+    head = msgspec.structs.replace(
+        index.head, features=features, pending=pending, absorbed=index.journal, speakers=speaker_table(index)
+    )
     set_format(root, FORMAT)
     names = [_write_part(index, rows, head) for rows in _in_parts(index, _in_order(index, first, head))]
     contents = pa.table([to_arrow([pair[copy] for pair in names], str) for copy in range(len(COPIES))], schema=CONTENTS)

@@ -21,6 +21,7 @@ from melmill.store.columns import Columns
 from melmill.store.decisions import Decisions
 from melmill.store.index import Index, load_index
 from melmill.store.records import key_of, real_path
+from melmill.store.speakers import speaker_table
 from melmill.store.split import CorpusSplit
 from melmill.store.tables import VALUE_PREFIX
 from melmill.store.values import ShardReader
@@ -105,6 +106,11 @@ class Selection:
     def speakers(self) -> list[str | None]:
         """Each clip's speaker."""
         return self.column("speaker").to_pylist()
+
+    @cached_property
+    def speaker_table(self) -> list[str]:
+        """The whole store's speakers, in the order of the `speaker_ids` in a batch. Builds only append to it."""
+        return speaker_table(self.index)
 
     @cached_property
     def seconds(self) -> np.ndarray:
