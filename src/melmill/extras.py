@@ -8,6 +8,7 @@ _MODULES = {
     "torch": ["torch"],
     "encoders": ["torch", "transformers"],
     "speech": ["onnxruntime", "silero_vad"],
+    "trainer": ["torch", "transformers", "accelerate"],
     "hub": ["huggingface_hub"],
     "s3": ["s3fs"],
     "gcs": ["gcsfs"],

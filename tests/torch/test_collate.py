@@ -22,7 +22,7 @@ def test_each_front_end_is_batched_as_transformers_batches_it(tmp_path):
     store, clips = built(tmp_path, ["whisper", "gemma4:as=other"])
     batch = Collate(store)(list(store))
     for column, extractor in ("whisper", WhisperFeatureExtractor()), ("other", Gemma4AudioFeatureExtractor()):
-        expected = dict(extractor(clips, sampling_rate=16000, return_tensors="pt"))
+        expected = dict(extractor(clips, sampling_rate=16000, return_tensors="pt", return_attention_mask=True))
         torch.testing.assert_close(batch[column], expected, atol=2e-3, rtol=0)
     assert batch["whisper_lengths"].tolist() == [102, 33, 148]
 

@@ -57,8 +57,8 @@ def open(
         if isinstance(path, Store):
             raise SettingError(f"{path.path} is open already; choose from its clips with .select")
         raise SettingError(
-            f"{reprlib.repr(path)} is not one store's folder. Stores cannot be joined, so build corpora into one store"
-            " to use them together; for some of a store's clips, use store.take"
+            f"{reprlib.repr(path)} is not one store's folder. To train on several, give a list of them to"
+            " melmill.torch.loader; for some of a store's clips, use store.take"
         )
     store = open_whole(path, features, checksums)
     if not store.complete:

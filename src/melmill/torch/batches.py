@@ -4,10 +4,13 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 
+from melmill.errors import SettingError
 from melmill.store.view import Store
 from melmill.torch.collate import Collate
 from melmill.torch.crops import Crops
+from melmill.torch.labels import as_labels
 
 
 class Draw(NamedTuple):
@@ -25,6 +28,8 @@ class Batches:
         self,
         stores: Sequence[Store],
         *,
+        is_mix: bool,
+        labels: Any,
         crop_seconds: float | None,
         seed: int,
         shuffle: bool,
@@ -32,10 +37,23 @@ class Batches:
     ) -> None:
         self.stores, self.seed, self.shuffle = stores, seed, shuffle
         self.crops = [] if crop_seconds is None else [Crops(store, crop_seconds) for store in stores]
-        self._collate, self._transform = Collate(stores[0]), transform
+        self.collate, self._is_mix, self._transform = Collate(*stores), is_mix, transform
+        self._labels = None if labels is None else as_labels(labels)
+        if self._labels:
+            if self.crops:
+                raise SettingError(
+                    "labels are of a clip's whole text, which a crop does not hold; leave one of them out"
+                )
+            for store in stores:
+                self._labels.check(store)
 
     def __call__(self, draws: Sequence[Draw]) -> Any:
-        batch = self._collate(self._clips(draws))
+        origins = [draw.store for draw in draws]
+        batch = self.collate(self._clips(draws), origins)
+        if self._is_mix:
+            batch["store_index"] = torch.tensor(origins)
+        if self._labels:
+            batch["labels"] = self._labels(batch)
         return batch if self._transform is None else self._transform(batch)
 
     def _clips(self, draws: Sequence[Draw]) -> list[Any]:

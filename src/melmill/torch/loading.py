@@ -1,41 +1,49 @@
-"""A store to shuffled batches, and back to the same place after a restart."""
+"""Stores to shuffled batches, and back to the same place after a restart."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import xxhash
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import ConcatDataset, DataLoader, Dataset
 
 from melmill.errors import MissingValueError, SettingError, unknown
+from melmill.store.frameworks import USE_OUR_TRAINER
 from melmill.store.reader import open
 from melmill.store.selection import Names
 from melmill.store.view import Store
+from melmill.torch.accelerated import Preparable, is_accelerate
 from melmill.torch.batches import Batches, Draw
 from melmill.torch.checks import training_positions, whole
-from melmill.torch.sampler import BatchSampler
+from melmill.torch.mixing import Mix
+from melmill.torch.sampler import BatchSampler, called_by_accelerate
 
 _WORKER_OPTIONS = (
     *("num_workers", "pin_memory", "prefetch_factor", "persistent_workers"),
     *("multiprocessing_context", "worker_init_fn", "timeout", "generator"),
 )
 _INSTEAD = {
-    "batch_size": "give batch_seconds, and max_clips for a limit in clips",
+    "batch_size": "give batch_seconds, or max_clips for a limit in clips",
     "collate_fn": "it pads batches itself; give transform to change them",
 }
+Source = Store | str | os.PathLike[str]
 
 
 def loader(
-    store: Store | str | os.PathLike[str],
+    store: Source | Sequence[Source],
     features: Names = None,
     *,
-    batch_seconds: float,
+    batch_seconds: float | None = None,
+    max_clips: int | None = None,
     split: Names = None,
     where: str | None = None,
-    max_clips: int | None = None,
+    weights: Sequence[float] | None = None,
+    labels: Any = None,
     crop_seconds: float | None = None,
     shuffle: bool = True,
+    by_length: bool = True,
     seed: int = 0,
     rank: int | None = None,
     world_size: int | None = None,
@@ -47,15 +55,21 @@ def loader(
     Parameters
     ----------
     store
-        A store's folder, or a store from `melmill.open`, which can filter and split it.
+        A store's folder, or a store from `melmill.open`, which can filter and split it; or a list of them to mix.
     features
         The columns to load, from the clips that have them. By default, all.
-    split, where
-        As for `melmill.open`. Unless they name a split, there or here, clips that the corpus holds out are left out.
     batch_seconds, max_clips, shuffle, seed, rank, world_size
         As for `BatchSampler`.
+    split, where
+        As for `melmill.open`. Unless they name a split, there or here, clips that the corpus holds out are left out.
+    weights
+        Each store's share of an epoch's clips. By default an epoch has every clip once.
+    labels
+        A tokenizer, a processor or `Labels`, with which each clip's text becomes `batch["labels"]`.
     crop_seconds
         Take a random crop this long from each clip, as `Crops` does. Without `shuffle`, every epoch has the same.
+    by_length
+        If false, clips of any lengths share a batch.
     transform
         Applied to each batch in the worker that loads it.
     **options
@@ -63,80 +77,121 @@ def loader(
 
     Examples
     --------
-    >>> for batch in melmill.torch.loader("store", "whisper", batch_seconds=120, num_workers=4):
-    ...     loss = model(**batch["whisper"], labels=tokenise(batch["text"])).loss
+    >>> for batch in melmill.torch.loader("store", "whisper", max_clips=16, labels=processor, num_workers=4):
+    ...     loss = model(**batch["whisper"], labels=batch["labels"]).loss
     """
+    arguments = {name: value for name, value in locals().items() if name not in ("split", "where", "options")}
     for name in options:
         if name not in _WORKER_OPTIONS:
             raise SettingError(f"loader: {_INSTEAD.get(name) or unknown('option', name, _WORKER_OPTIONS)}")
     if not (transform is None or callable(transform)):
         raise SettingError(f"transform={transform!r} is not valid; give a function of a batch")
-    store = store if isinstance(store, Store) else open(store, features=features)
-    store = store.select(features=features, split=split, where=where)
-    store = store.take(training_positions(store))
-    if features is None:
-        _check_whole(store)
+    is_mix, stores = isinstance(store, list | tuple), []
+    for source in store if isinstance(store, list | tuple) else [store]:
+        chosen = _selected(source, features, split, where)
+        stores.append(_usable(chosen.take(training_positions(chosen)), features))
+    if not stores:
+        raise SettingError("loader: the list of stores is empty")
+    arguments["store"], seed = stores if is_mix else stores[0], whole("seed", seed)
+
     batches = Batches(
-        [store], crop_seconds=crop_seconds, seed=whole("seed", seed), shuffle=shuffle, transform=transform
+        stores, is_mix=is_mix, labels=labels, crop_seconds=crop_seconds, seed=seed, shuffle=shuffle, transform=transform
     )
-    crops = batches.crops[0] if batches.crops else None
-    seconds = store.seconds if crops is None else np.minimum(store.seconds, crops.seconds)
+    crop = batches.crops[0].seconds if batches.crops else None
+    lengths = [np.minimum(each.seconds, crop or np.inf) for each in stores]
+    if not by_length:
+        lengths = [np.full(len(own), max(each.max() for each in lengths)) for own in lengths]
+    mix = Mix(lengths, weights, seed)
     sampler = BatchSampler(
-        seconds, batch_seconds, max_clips=max_clips, shuffle=shuffle, seed=seed, rank=rank, world_size=world_size
+        mix.seconds, batch_seconds, max_clips=max_clips, shuffle=shuffle, seed=seed, rank=rank, world_size=world_size
     )
-    plan = {"batch_seconds": float(batch_seconds), "max_clips": max_clips and int(max_clips)}
-    plan |= {"crop_seconds": crops.seconds if crops else None}
-    return Loader(batches, sampler, plan, options)
+    # What decides the batches. A state lacks the keys that came after it, which is to say None.
+    plan = {"batch_seconds": batch_seconds and float(batch_seconds), "max_clips": max_clips and int(max_clips)}
+    plan |= {"crop_seconds": crop, "shuffle": bool(shuffle), "seed": seed, "by_length": None if by_length else False}
+    clips = "; ".join(f"{len(each)}, {xxhash.xxh3_64_hexdigest(each.seconds.tobytes())}" for each in stores)
+    shares = {"clips": clips, "weights": None if weights is None else mix.counts}
+    return Loader(batches, _Jobs(sampler, mix), plan | shares, options, arguments | options)
 
 
-def _check_whole(store: Store) -> None:
-    for column in store.features:
+def _selected(source: Any, features: Names, split: Names, where: str | None) -> Store:
+    store = source if isinstance(source, Store) else open(source, features=features)
+    return store.select(features=features, split=split, where=where)
+
+
+def _usable(store: Store, features: Names) -> Store:
+    if not len(store):
+        raise SettingError(
+            f"there are no clips of {store.path} to make batches of; check the filters, or see `melmill info`"
+        )
+    for column in store.features if features is None else ():
         if missing := len(store) - len(store.select(features=column)):
             raise MissingValueError(
                 f"{missing} of the {len(store)} clips in {store.path} have no {column}; name the features that you"
                 " want, to get the clips that have them, or build again"
             )
+    return store
 
 
-class Loader:
+class Loader(Preparable):
     """What `loader` returns. Each pass over it is the next epoch.
-
-    It is not a `DataLoader`, so that training frameworks do not share its batches out among ranks a second time.
 
     Attributes
     ----------
-    dataset : Store
-        The clips.
+    stores : list of Store
+        The clips of each store.
+    speaker_table : list
+        The name that has each of a batch's `speaker_ids`. Its length is the size for an embedding.
     epoch : int
         That of the pass under way, or else of the next.
-    repeated : int
-        As for `BatchSampler`.
     """
 
-    def __init__(self, batches: Batches, sampler: BatchSampler, plan: dict[str, Any], options: dict[str, Any]) -> None:
-        self.dataset = batches.stores[0]
+    def __init__(
+        self, batches: Batches, jobs: "_Jobs", plan: dict[str, Any], options: dict[str, Any], arguments: dict[str, Any]
+    ) -> None:
+        self.stores, self.speaker_table = list(batches.stores), batches.collate.speakers.table()
+        self.collate_fn = batches
+        self.arguments = arguments  # with which `loader` makes it again
         self.epoch = 0
-        self.repeated = sampler.repeated
         self._done = 0  # batches handed over; the workers are ahead of it
         self._begun = False
-        self._sampler = sampler
-        self._jobs = _Jobs(sampler)
-        self._workers = DataLoader(_Draws(), batch_sampler=self._jobs, collate_fn=batches, **options)
-        self._plan = plan | {"shuffle": bool(sampler.shuffle), "seed": sampler.seed, "world_size": sampler.world_size}
-        self._plan["clips"] = f"{len(self.dataset)}, {xxhash.xxh3_64_hexdigest(self.dataset.seconds.tobytes())}"
+        self._jobs, self._plan = jobs, plan
+        self._workers = DataLoader(_Draws(), batch_sampler=jobs, collate_fn=batches, **options)
+
+    @property
+    def dataset(self) -> Any:
+        """The store, or a mix's stores end to end."""
+        if is_accelerate(sys._getframe(1)):
+            return self._workers.dataset
+        return self.stores[0] if len(self.stores) == 1 else ConcatDataset(self.stores)  # type: ignore[arg-type]
+
+    @property
+    def repeated(self) -> int:
+        """As for `BatchSampler`."""
+        return self._jobs.batching.repeated
+
+    @property
+    def batch_sampler(self) -> "_Epochs":
+        return _Epochs(self)
 
     def __len__(self) -> int:
         """The batches that each rank gets in a whole epoch."""
-        return len(self._sampler)
+        return self._jobs.batching.steps
 
     def __iter__(self) -> Iterator[Any]:
-        if self._begun:  # the last pass was left early
-            self._move_to(self.epoch + 1)
-        self._begun, self._jobs.start = True, (self.epoch, self._done)
+        self._begin()
+        self._jobs.start = self.epoch, self._done
         for batch in self._workers:
             self._done += 1
+            if self._done == len(self) and self.repeated:
+                # accelerate's gather_for_metrics keeps this many of the last step's clips, of which each rank has one.
+                self._workers.remainder = self._jobs.batching.world_size - self.repeated
             yield batch
         self._move_to(self.epoch + 1)
+
+    def __getitem__(self, key: Any) -> Any:
+        raise SettingError(
+            f"a loader is gone through, not indexed. {USE_OUR_TRAINER.format('Trainer', 'loader')} (or Seq2SeqTrainer)"
+        )
 
     def set_epoch(self, epoch: int) -> None:
         """Make the next pass `epoch`. A place within it that has just been restored is kept."""
@@ -145,19 +200,27 @@ class Loader:
 
     def state_dict(self) -> dict[str, Any]:
         """The place after the last batch that was handed over, as plain values. It is the same on every rank."""
-        return {"epoch": self.epoch, "done": self._done} | self._plan
+        return {"epoch": self.epoch, "done": self._done} | self._settings()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next pass carry on from `state`. Nothing before that place is read."""
         if not isinstance(state, Mapping) or "epoch" not in state or "done" not in state:
             raise SettingError("cannot resume: that is not a loader's state; give what its state_dict returned")
-        for name, value in self._plan.items():
+        for name, value in self._settings().items():
             if state.get(name) != value:
                 raise SettingError(
                     f"cannot resume: the state was saved with {name}={state.get(name)!r} and this loader has {value!r},"
                     " so its batches are different; make them the same, or start a new epoch with set_epoch"
                 )
         self._move_to(whole("epoch", state["epoch"]), whole("done", state["done"]))
+
+    def _settings(self) -> dict[str, Any]:
+        return self._plan | {"world_size": self._jobs.batching.world_size}
+
+    def _begin(self) -> None:
+        if self._begun:  # the last pass was left early
+            self._move_to(self.epoch + 1)
+        self._begun = True
 
     def _move_to(self, epoch: int, done: int = 0) -> None:
         self.epoch, self._done, self._begun = epoch, done, False
@@ -166,13 +229,39 @@ class Loader:
 class _Jobs:
     """The draws of each of this rank's batches, made in the main process as the workers become ready for them."""
 
-    def __init__(self, sampler: BatchSampler) -> None:
-        self._sampler = sampler
+    def __init__(self, batching: BatchSampler, mix: Mix) -> None:
+        self.batching, self._mix = batching, mix
         self.start = 0, 0  # the epoch, and the batches to skip
 
     def __iter__(self) -> Iterator[list[Draw]]:
         epoch, skip = self.start
-        return ([Draw(0, position, epoch) for position in batch] for batch in self._sampler.batches(epoch, skip))
+        draws = self._mix.draws(epoch)
+        for places in self.batching.batches(epoch, skip):
+            yield list(map(Draw._make, draws[places].tolist()))
+
+
+class _Epochs:
+    """A loader's `batch_sampler`: where Lightning and Trainer look for `set_epoch`, and what accelerate skips in."""
+
+    def __init__(self, owner: Loader) -> None:
+        self._owner = owner
+
+    @property
+    def sampler(self) -> "_Epochs":
+        return self
+
+    def set_epoch(self, epoch: int) -> None:
+        if not called_by_accelerate("DataLoaderShard.__iter__"):  # it counts passes from 0
+            self._owner.set_epoch(epoch)
+
+    def __len__(self) -> int:
+        return len(self._owner)
+
+    def __iter__(self) -> Iterator[list[Draw]]:
+        """A whole epoch, since whoever skips counts from its start."""
+        self._owner._begin()
+        self._owner._jobs.start = self._owner.epoch, 0
+        yield from self._owner._jobs
 
 
 class _Draws(Dataset[Draw]):

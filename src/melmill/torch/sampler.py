@@ -1,5 +1,6 @@
 """Which clips go into which batch, on which rank."""
 
+import math
 import os
 import sys
 import traceback
@@ -53,7 +54,7 @@ class BatchSampler(Sampler[list[int]]):
     def __init__(
         self,
         seconds: ArrayLike | Store,
-        batch_seconds: float,
+        batch_seconds: float | None = None,
         *,
         max_clips: int | None = None,
         shuffle: bool = True,
@@ -65,26 +66,38 @@ class BatchSampler(Sampler[list[int]]):
         lengths = seconds.seconds[positions] if isinstance(seconds, Store) else _lengths(seconds)
         if not len(lengths):
             raise SettingError("there are no clips to make batches of; check the filters, or see `melmill info`")
-        self.rank, self.world_size = _place(rank, world_size)
+        if batch_seconds is None and max_clips is None:
+            raise SettingError("give a batch's size, as batch_seconds, max_clips or both")
+        self._place = rank, world_size
+        _place(rank, world_size)  # so that a slip shows here
         self.shuffle, self.seed = shuffle, whole("seed", seed)
         self.epoch = self._skip = 0
         limit = len(lengths) if max_clips is None else whole("max_clips", max_clips, 1)
         order = np.argsort(-lengths, kind="stable")
         self._order = order if positions is None else positions[order]
-        sizes, counts = _buckets(lengths[order], duration("batch_seconds", batch_seconds), limit)
-        # Ranks are evened out by cutting the same clips into more batches, for as long as that can be done.
-        for _ in range(min(-counts.sum() % self.world_size, len(lengths) - counts.sum())):
-            counts[np.argmax(sizes / counts)] += 1
-        self.repeated = int(-counts.sum() % self.world_size)
-        self._bucket_edges = np.cumsum([0, *sizes])
-        buckets = zip(self._bucket_edges, sizes, counts, strict=False)
-        starts = [first + np.arange(count) * size // count for first, size, count in buckets]
-        self._edges = np.concatenate([*starts, [len(lengths)]])
-        self._turns = len(self._edges) - 1 + self.repeated  # an epoch's batches over all ranks
+        budget = math.inf if batch_seconds is None else duration("batch_seconds", batch_seconds)
+        self._sizes, self._counts = _buckets(lengths[order], budget, limit)
+
+    # These are found when asked for, since Lightning starts its processes after the batches have been set up.
+    @property
+    def rank(self) -> int:
+        return _place(*self._place)[0]
+
+    @property
+    def world_size(self) -> int:
+        return _place(*self._place)[1]
+
+    @property
+    def repeated(self) -> int:
+        return int(-self._evened().sum() % self.world_size)
 
     def __len__(self) -> int:
-        """The batches that each rank gets in a whole epoch."""
-        return self._turns // (1 if _called_by_accelerate() else self.world_size)
+        return self.steps * (self.world_size if called_by_accelerate() else 1)
+
+    @property
+    def steps(self) -> int:
+        """The batches that each rank gets in a whole epoch, whoever asks."""
+        return -(-int(self._counts.sum()) // self.world_size)
 
     @property
     def sampler(self) -> "BatchSampler":
@@ -95,7 +108,7 @@ class BatchSampler(Sampler[list[int]]):
         # A generator, because a DataLoader with workers makes an iterator that it never starts.
         epoch, skip = self.epoch, self._skip
         self.epoch, self._skip = epoch + 1, 0
-        if _called_by_accelerate():
+        if called_by_accelerate():
             yield from self._all_batches(epoch, slice(skip * self.world_size, None))
         else:
             yield from self.batches(epoch, skip)
@@ -105,7 +118,7 @@ class BatchSampler(Sampler[list[int]]):
 
         To resume, give the number of batches that were trained on. The sampler cannot know it, as workers read ahead.
         """
-        if _called_by_accelerate("DataLoaderShard.__iter__"):
+        if called_by_accelerate("DataLoaderShard.__iter__"):
             return  # it counts passes from 0, and would undo a place that was just restored
         if whole("skip", skip) > len(self):
             raise SettingError(f"cannot skip {skip} batches: an epoch has {len(self)}; count from the epoch's start")
@@ -117,14 +130,24 @@ class BatchSampler(Sampler[list[int]]):
 
     def _all_batches(self, epoch: int, part: slice) -> Iterator[list[int]]:
         """A part of all ranks' batches, which take turns."""
-        order, turns = self._order, np.arange(len(self._edges) - 1)
+        buckets, counts = np.cumsum([0, *self._sizes]), self._evened()
+        starts = [at + np.arange(n) * size // n for at, size, n in zip(buckets, self._sizes, counts, strict=False)]
+        edges = np.concatenate([*starts, [len(self._order)]])
+        order, turns = self._order, np.arange(len(edges) - 1)
         if self.shuffle:
             random, order = np.random.default_rng([self.seed, epoch]), order.copy()
-            for bucket in np.split(order, self._bucket_edges[1:-1]):
+            for bucket in np.split(order, buckets[1:-1]):
                 random.shuffle(bucket)
             random.shuffle(turns)
-        for turn in np.resize(turns, self._turns)[part]:
-            yield order[self._edges[turn] : self._edges[turn + 1]].tolist()
+        for turn in np.resize(turns, len(turns) + self.repeated)[part]:
+            yield order[edges[turn] : edges[turn + 1]].tolist()
+
+    def _evened(self) -> np.ndarray:
+        """Each bucket's batches. Ranks are evened out by cutting the same clips into more, as long as that can be."""
+        counts = self._counts.copy()
+        for _ in range(min(-counts.sum() % self.world_size, len(self._order) - counts.sum())):
+            counts[np.argmax(self._sizes / counts)] += 1
+        return counts
 
 
 def _lengths(seconds: Any) -> np.ndarray:
@@ -149,7 +172,7 @@ def _buckets(lengths: np.ndarray, batch_seconds: float, max_clips: int) -> tuple
     return np.array(sizes), np.array(counts)
 
 
-def _called_by_accelerate(caller: str | tuple[str, ...] = ("DataLoader", "BatchSamplerShard")) -> bool:
+def called_by_accelerate(caller: str | tuple[str, ...] = ("DataLoader", "BatchSamplerShard")) -> bool:
     """accelerate keeps each rank's turn of a sampler's batches without telling it, so only the stack shows that."""
     return "accelerate" in sys.modules and any(
         frame.f_globals.get("__name__") == "accelerate.data_loader" and frame.f_code.co_qualname.startswith(caller)

@@ -75,7 +75,8 @@ def test_changing_one_recomputes_nothing_and_the_loader_follows(tmp_path):
     for spec, named, keys in [
         ("whisper:mask=always", followers, ["input_features", "attention_mask"]),
         ("whisper:mask=always,mask_key=valid,batch_key=mel", [], ["mel", "valid"]),
-        ("whisper", followers, ["input_features"]),
+        ("whisper:mask=never", followers, ["input_features"]),
+        ("whisper", followers, ["input_features", "attention_mask"]),
     ]:
         for _ in range(2):
             summary = melmill.build(tmp_path / "corpus", store, [spec, *named])
