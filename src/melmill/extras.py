@@ -13,6 +13,7 @@ _MODULES = {
     "s3": ["s3fs"],
     "gcs": ["gcsfs"],
     "review": ["bottle", "waitress"],
+    "transcript": ["ctranslate2", "huggingface_hub", "ml_dtypes", "onnxruntime", "rapidfuzz", "safetensors"],
     "dask": ["distributed"],
     "reaper": ["pyreaper", "pkg_resources"],
     "espeak": ["espeakng_loader"],

@@ -165,7 +165,7 @@ class ClipWork:
         if info.layout.cell_type:
             result = value.cell = _checked_cell(result, info.layout.cell_type)
         else:
-            if info.layout.kind == "json":
+            if info.layout.kind == "json" and not isinstance(result, Spool):  # a stream gives the bytes
                 result = np.frombuffer(msgspec.json.encode(result), np.uint8)
             elif not isinstance(result, Spool):
                 trusted = self._context.columns[column].feature.checks_values
@@ -289,6 +289,8 @@ def _checked(result: Any, layout: Layout) -> np.ndarray:
 
 
 def _checked_cell(result: Any, kind: Any) -> Any:
+    if result is None:  # an empty cell
+        return None
     cell: Any = result.item() if isinstance(result, np.generic | np.ndarray) and not result.ndim else result
     cell = float(cell) if kind is float and isinstance(cell, int) else cell
     if not issubclass(type(cell), kind) or (kind is int and not -(2**63) <= cell < 2**63):

@@ -20,7 +20,7 @@ from melmill.dialogue.tower import CONFIG_FOLDER, Tower, checkpoint_model, find_
 from melmill.errors import ClipError, CorpusError, MelmillError, SettingError, unknown
 from melmill.export.folder import output_folder
 from melmill.extras import require
-from melmill.features.encoders.device import check_device
+from melmill.features.encoders.device import check_torch_device
 
 PathLike = str | os.PathLike[str]
 Work = dict[str, Callable[[], int]]  # each step returns the number of records that came through it
@@ -175,7 +175,7 @@ def _audio_steps(run: Run, lines: Lines, home: Path, noise: PathLike | None) -> 
 
 def _encode_step(run: Run, encoder: PathLike | None, checkpoint: PathLike | None, device: str) -> Callable[[], int]:
     require("encoders", "the encode step")
-    check_device(device)
+    check_torch_device(device)
     model = find_model(os.fspath(encoder)) if encoder else checkpoint_model(_checkpoint(checkpoint, "--encoder"))
     tower = Tower(model, run.settings, device)
     return lambda: (encode_offline if run.settings.offline else encode)(run, tower)

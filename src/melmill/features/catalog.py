@@ -27,6 +27,11 @@ _CLASSES = {
     "cut-speech": "cuts.pauses:SpeechCuts",
     "cut-silence": "cuts.pauses:SilenceCuts",
     "import": "imported:Imported",
+    "transcript": "recognition.feature:Recognition",
+    "transcript-text": "recognition.feature:Text",
+    "transcript-confidence": "recognition.feature:Confidence",
+    "transcript-language": "recognition.feature:Language",
+    "transcript-disagreement": "recognition.feature:Disagreement",
     "ppg": "encoders.features:WhisperStates",
     "hubert": "encoders.features:WaveformStates",
     "spk": "encoders.features:SpeakerEmbedding",
@@ -44,7 +49,7 @@ def is_front_end(name: str) -> bool:
 
 
 def gives_text(request: Request) -> bool:
-    return (request.feature or _feature_class(request.name)).gives_text
+    return any((each.feature or _feature_class(each.name)).gives_text for each in requests_for(request))
 
 
 def summaries() -> dict[str, str]:
@@ -69,6 +74,14 @@ def default_settings(name: str) -> Any:
 def make_feature(name: str, settings: Mapping[str, Any]) -> Feature:
     """The feature called `name`, with `settings` over its defaults."""
     return _feature_class(name)(with_settings(default_settings(name), settings, name))
+
+
+def requests_for(request: Request) -> list[Request]:
+    """The columns that a user's request stands for: itself, unless its class has `columns` to bring several."""
+    if request.feature or is_front_end(request.name) or not hasattr(_feature_class(request.name), "columns"):
+        return [request]
+    brought = _feature_class(request.name).columns(request.column, request.settings)
+    return [Request(name, settings, brought_by=request.column) for name, settings in brought]
 
 
 def _feature_class(name: str) -> Any:

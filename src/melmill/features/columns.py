@@ -13,7 +13,7 @@ from melmill.audio import USUAL_RESAMPLER, MixName, ResamplerName
 from melmill.corpus.clip import Corpus
 from melmill.errors import ClipError, MelmillError, SettingError, unknown
 from melmill.features.agreement import agreed
-from melmill.features.catalog import default_settings, feature_names, is_front_end, make_feature
+from melmill.features.catalog import default_settings, feature_names, is_front_end, make_feature, requests_for
 from melmill.features.contract import ENCODINGS, GAINS, AudioInput, Feature, Item, Layout, Names
 from melmill.features.request import Request
 from melmill.features.settings import recorded, settings_dict, with_settings
@@ -53,6 +53,7 @@ class ColumnInfo(msgspec.Struct, frozen=True):
     first_batching: dict[str, Any] = {}  # settings that decide no value, as `identity` has them, if they differ
     cells: list[str] = []  # as `Feature.cells`
     agrees_in: list[str] = []  # if only the user's code can make it: the audio settings that it takes from front ends
+    brought_by: str | None = None  # as `Request.brought_by`; removing that column removes this one
     gives_text: bool = False
 
 
@@ -106,12 +107,13 @@ class ColumnSet:
         self._stored = stored
         self._shared = {name: value for name, value in shared.items() if value is not None}
         self._asked: dict[str, Request] = {}
+        self._implied: dict[str, Request] = {}  # built-in features that were only named by another
         self._bound: dict[str, _Bound] = {}  # each after those that it follows
         self._binding: list[str] = []
         self._front_ends: dict[str, AudioInput] = {}
         self._corpus_columns: set[str] = set()
         self.columns: dict[str, Column] = {}
-        for request in requests:
+        for request in (each for asked in requests for each in requests_for(asked)):
             if self._asked.setdefault(request.column, request) != request:
                 raise SettingError(f"two features are both called {request.column!r}; rename one with as=NAME")
         self._waits = any(request.feature and request.feature.names_inputs for request in requests)
@@ -286,15 +288,17 @@ class ColumnSet:
             assert info.given is not None
             # A column that was not asked for keeps its audio.
             shared = {key: value for key, value in shared.items() if key not in _SHARED_AUDIO}
-            request = Request(info.feature, {key: value for key, value in info.given.items() if key not in shared})
-        elif name in feature_names():
-            request = Request(name)
+            given = {key: value for key, value in info.given.items() if key not in shared}
+            request = Request(info.feature, given, brought_by=info.brought_by)
+        elif name in self._implied or name in feature_names():
+            self._implied |= {} if name in self._implied else {r.column: r for r in requests_for(Request(name))}
+            request = self._implied[name]
         else:
             known = {*self._asked, *self._bound, *self._stored}
             raise SettingError(f"{self._binding[-1]}: {unknown('column', name, known)}")
         taken = (*_own_settings(request), *_SHARED_AUDIO)
         shared = {key: value for key, value in shared.items() if key in taken}
-        return Request(request.name, shared | request.settings, request.feature)
+        return msgspec.structs.replace(request, settings=shared | request.settings)
 
     def _describe(self, name: str, request: Request, feature: Feature, follows: list[str]) -> ColumnInfo:
         settings = settings_dict(feature.settings)
@@ -330,6 +334,7 @@ class ColumnSet:
             identity=identity_with(batching),
             cells=list(feature.cells),
             agrees_in=[key for key in feature.agrees_in if request.feature and key not in said],
+            brought_by=request.brought_by,
             encoding=self._encoding(name, request, feature),
             first_batching=batching if identity_with(batching) != identity_with({}) else {},
         )

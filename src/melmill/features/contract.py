@@ -31,6 +31,7 @@ class AudioInput(msgspec.Struct, frozen=True):
 
 ENCODINGS = ("float16", "int16")  # narrower types in which float32 values may be stored
 CLIP_CELLS, OWN_CELL = ("id", "speaker", "text"), "corpus:"  # the latter comes before a column of the corpus's own
+OWN_TEXT = "own text"  # a further cell: the text, unless a recogniser gave it
 GAINS = ("peak", "loudness")
 SAME_SAMPLES = tuple(name for name in AudioInput.__struct_fields__ if name != "sample_rate")  # for `Feature.agrees_in`
 
@@ -95,6 +96,8 @@ class Names(NamedTuple):
 
 
 def cell_of(clip: Clip, cell: str) -> Any:
+    if cell == OWN_TEXT:
+        return clip.as_listed().text
     return getattr(clip, cell) if cell in CLIP_CELLS else (clip.extra or {}).get(cell.removeprefix(OWN_CELL))
 
 

@@ -17,6 +17,7 @@ class Request(msgspec.Struct, frozen=True):
     name: str
     settings: dict[str, Any] = {}
     feature: Feature | None = None
+    brought_by: str | None = None  # the column that was asked for, if this is one of several that it stands for
 
     @property
     def column(self) -> str:

@@ -43,7 +43,7 @@ class Head(msgspec.Struct, frozen=True, kw_only=True):
 
 def text_column(features: Mapping[str, ColumnInfo]) -> str | None:
     """Of several transcripts, the one that has its feature's own name, or else the first by name."""
-    givers = ((name != info.feature, name) for name, info in features.items() if info.gives_text)
+    givers = ((name != info.feature.removesuffix("-text"), name) for name, info in features.items() if info.gives_text)
     return min(givers, default=(True, None))[1]
 
 

@@ -107,7 +107,7 @@ class Reading(Selection):
             ids, speakers = (take_cells(self._columns[name], rows).to_pylist() for name in ("id", "speaker"))
             for row, id, speaker in zip(rows.tolist(), ids, speakers, strict=True):
                 value, label = self._value(row, column), f"{column} of {id}"
-                scalar = [np.array([value.cell], float)] if info.layout.cell_type else None
+                scalar = [np.array([value.cell] * (value.cell is not None), float)] if info.layout.cell_type else None
                 for piece in scalar or self._shards.pieces(label, value, info.layout):
                     yield speaker, piece[None] if info.layout.kind == "vector" else piece
 

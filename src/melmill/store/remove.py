@@ -86,7 +86,9 @@ def _is_annotation(root: Path, table: Columns, name: str) -> bool:
 
 
 def _with_dependents(index: Index, names: list[str], allowed: bool) -> list[str]:
-    stored, heard, going = index.head.features, index.table["heard"].unique().to_pylist(), list(names)
+    stored, heard = index.head.features, index.table["heard"].unique().to_pylist()
+    names = [*names, *(other for other, info in stored.items() if info.brought_by in names and other not in names)]
+    going = list(names)
     for name in going:  # which grows
         for other, info in stored.items():
             reads_it = name in heard and (info.reads_text or "text" in info.cells)

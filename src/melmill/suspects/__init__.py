@@ -7,7 +7,7 @@ import numpy as np
 
 from melmill.errors import SettingError, unknown
 from melmill.store.reading import Reading
-from melmill.suspects import duplicates, prosody, sound, text
+from melmill.suspects import duplicates, heard, prosody, sound, text
 from melmill.suspects.evidence import Evidence, Findings
 
 KINDS: dict[str, Callable[[Evidence], Findings]] = {
@@ -19,6 +19,10 @@ KINDS: dict[str, Callable[[Evidence], Findings]] = {
     "duplicate": duplicates.duplicate,
     "text-length": text.text_length,
     "transcript": prosody.wrong_transcript,
+    "disagreement": heard.disagreement,
+    "unsure": heard.unsure,
+    "loop": heard.loop,
+    "no-speech": heard.no_speech,
     "pitch": prosody.odd_pitch,
     "durations": prosody.odd_durations,
 }

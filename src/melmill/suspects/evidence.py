@@ -86,10 +86,10 @@ class Evidence:
         medians = (ordered[starts + (counts - 1) // 2] + ordered[starts + counts // 2]) / 2
         return np.where(counts >= FEWEST_PEERS, medians, np.nan)[self.speakers]
 
-    def values(self, column: str) -> Iterator[tuple[int, np.ndarray]]:
+    def values(self, column: str, among: np.ndarray | bool = True) -> Iterator[tuple[int, np.ndarray]]:
         """Each audible clip's row and stored array. Damaged ones are passed over, so that the rest can be judged."""
         values, layout = self.column(VALUE_PREFIX + column), self.whole.features[column].layout
-        wanted, damaged = (is_present(values) & self.audible).tolist(), 0
+        wanted, damaged = (is_present(values) & self.audible & among).tolist(), 0
         for start in range(0, self.count, _ROWS_AT_ONCE):
             part = values.slice(start, _ROWS_AT_ONCE)
             fields = (part.field(field.name).to_pylist() for field in part.type)

@@ -22,7 +22,7 @@ _LETTERS[0xE4:0xEE] = 3  # Chinese characters and Hangul
 
 def text_length(evidence: Evidence) -> Findings:
     texts, seconds = evidence.column("text"), np.maximum(evidence.seconds, 1e-3)
-    letters = np.where(is_present(texts) & evidence.audible, _letter_counts(texts), np.nan)
+    letters = np.where(is_present(texts) & evidence.audible, letter_counts(texts), np.nan)
     paces = np.log(np.where(letters > 0, letters, np.nan) / seconds)
     overall = np.nan_to_num(evidence.usual(paces), nan=np.log(PACE))
     # A speaker whose transcripts are all wrong must not set the standard for them.
@@ -44,7 +44,7 @@ def text_length(evidence: Evidence) -> Findings:
     return Findings(excess > factor, between(np.log(np.maximum(excess, 1)), np.log(factor), np.log(10)), reason)
 
 
-def _letter_counts(texts: pa.Array) -> np.ndarray:
+def letter_counts(texts: pa.Array) -> np.ndarray:
     _, offsets, data = texts.buffers()
     counts = np.zeros(len(texts))
     for start in range(0, len(texts), _ROWS_AT_ONCE):

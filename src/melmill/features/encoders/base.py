@@ -11,7 +11,9 @@ from melmill.errors import ClipError, MelmillError, SettingError
 from melmill.extras import require
 from melmill.features.contract import AudioInput, Feature, Item, Stream
 from melmill.features.encoders.batches import all_outputs, run_in_batches
-from melmill.features.encoders.checkpoint import Checkpoint, find_checkpoint
+from melmill.features.encoders.checkpoint import Checkpoint, find_checkpoint, other_copy_error
+from melmill.features.encoders.device import check_torch_device
+from melmill.features.encoders.loaded import load_once
 from melmill.features.encoders.pieces import Cutting, PieceStream
 
 Shape = TypeVar("Shape")
@@ -95,18 +97,14 @@ class Encoder(Feature):
 
     def load(self) -> None:
         if self._network is None:
-            from melmill.features.encoders.weights import load_once
-
             self._network = load_once((type(self), self.device, *self.identity().items()), self._load)
 
     def _load(self) -> Any:
         # On a cluster this is another machine, with a hub cache of its own.
         checkpoint = find_checkpoint(self.checkpoint.name)
         if checkpoint.digest != self.checkpoint.digest:
-            raise SettingError(
-                f"{checkpoint.name} is not the model that the build started with;"
-                " give every machine the same copy and build again"
-            )
+            raise other_copy_error(checkpoint.name)
+        check_torch_device(self.device)
         try:
             return self.build(checkpoint)
         except MelmillError:

@@ -1,8 +1,10 @@
 """Finding a model's files by hub name or folder, and naming them by their content. Nothing here imports torch."""
 
 import json
+import logging
 import os
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -14,7 +16,7 @@ from melmill.errors import SettingError
 from melmill.files import atomic_file
 
 _SETTINGS = ["config.json", "preprocessor_config.json", "processor_config.json"]
-_WEIGHTS = ["model.safetensors", "pytorch_model.bin"]  # in order of preference; either may be split into shards
+WEIGHTS = ("model.safetensors", "pytorch_model.bin")  # in order of preference; either may be split into shards
 _PROVENANCE = {"_name_or_path", "transformers_version"}  # entries of config.json that say nothing about the network
 _SETTLED_SECONDS = 2  # a file this fresh could change again within the same timestamp
 
@@ -29,10 +31,13 @@ class Checkpoint(msgspec.Struct, frozen=True):
     digest: str  # of the weights and the config, wherever they lie
 
 
-def find_checkpoint(model: str) -> Checkpoint:
+def find_checkpoint(
+    model: str, formats: Sequence[str] = WEIGHTS, also: Sequence[str] = (), advice: str = ""
+) -> Checkpoint:
     """The model in the folder `model` or, failing that, of that name on the Hugging Face hub.
 
     A hub model is downloaded once. After that the copy in the hub's cache is used, without the network.
+    `also` are further files to fetch, where the model has them, and `advice` goes with the notice of a download.
     """
     folder = Path(model).expanduser()
     if folder.is_dir():
@@ -41,10 +46,10 @@ def find_checkpoint(model: str) -> Checkpoint:
     elif folder.exists():
         raise SettingError(f"the model {model} is a file; name the folder that holds config.json and the weights")
     else:
-        folder = _hub_folder(model)
+        folder = _hub_folder(model, formats, also, advice)
     config = read_json(folder / "config.json")
-    if not (weights := _weight_files(folder)):
-        raise SettingError(f"{folder} lacks {' or '.join(_WEIGHTS)}, or one of its shards; copy the whole model there")
+    if not (weights := _weight_files(folder, formats)):
+        raise SettingError(f"{folder} lacks {' or '.join(formats)}, or one of its shards; copy the whole model there")
     network = {key: value for key, value in config.items() if key not in _PROVENANCE}
     content = json.dumps([network, [file_digest(path) for path in weights]], sort_keys=True)
     return Checkpoint(model, config, _preprocessor(folder), weights, xxhash.xxh3_128_hexdigest(content.encode()))
@@ -75,13 +80,22 @@ def hub_error(kind: str, name: str, error: Exception) -> SettingError:
     )
 
 
+def other_copy_error(name: str) -> SettingError:
+    return SettingError(
+        f"{name} is not the model that the build started with; give every machine the same copy and build again"
+    )
+
+
+def user_cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "melmill"
+
+
 def file_digest(path: Path) -> str:
     """A hash of a large file's bytes, remembered in the user's cache while its size and times stay the same."""
     try:
         status = path.stat()
         state = f"{path.resolve()} {status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
-        note = cache / "melmill" / "digests" / xxhash.xxh3_128_hexdigest(os.fsencode(state))
+        note = user_cache() / "digests" / xxhash.xxh3_128_hexdigest(os.fsencode(state))
         with suppress(OSError):
             return note.read_text()
         settled = time.time() - status.st_ctime > _SETTLED_SECONDS
@@ -97,9 +111,9 @@ def file_digest(path: Path) -> str:
     return hasher.hexdigest()
 
 
-def _weight_files(folder: Path) -> tuple[Path, ...]:
+def _weight_files(folder: Path, formats: Sequence[str]) -> tuple[Path, ...]:
     """All the files of the preferred format that is whole, or none."""
-    for name in _WEIGHTS:
+    for name in formats:
         if (folder / name).is_file():
             return (folder / name,)
         if (index := folder / f"{name}.index.json").is_file():
@@ -116,21 +130,36 @@ def _preprocessor(folder: Path) -> dict[str, Any]:
     return read_json(path) if (path := folder / "preprocessor_config.json").is_file() else {}
 
 
-def _hub_folder(name: str) -> Path:
+def _hub_folder(name: str, formats: Sequence[str], also: Sequence[str], advice: str) -> Path:
     import huggingface_hub as hub
 
     cached = None
     try:
         # Other programs fetch only the files that they need, so a cached model may be partial.
         if isinstance(config := hub.try_to_load_from_cache(name, "config.json"), str):
-            cached = Path(config).parent if _weight_files(Path(config).parent) else None
-        if cached and _preprocessor(cached):
+            cached = Path(config).parent if _weight_files(Path(config).parent, formats) else None
+        if cached and (_fetched_note(cached, also).exists() or _has_all(cached, also)):
             return cached
         files = hub.list_repo_files(name)
-        weights = next((file for file in _WEIGHTS if file in files or f"{file}.index.json" in files), _WEIGHTS[0])
+        weights = next((file for file in formats if file in files or f"{file}.index.json" in files), formats[0])
         shards = [] if weights in files else [f"{weights}.index.json", weights.replace(".", "-*-of-*.")]
-        return Path(hub.snapshot_download(name, allow_patterns=[*_SETTINGS, weights, *shards]))
+        if not cached:
+            logging.getLogger("melmill").info(f"Downloading {name} from the Hugging Face hub, once{advice}")
+        folder = Path(hub.snapshot_download(name, allow_patterns=[*_SETTINGS, *also, weights, *shards]))
     except Exception as error:  # the hub's client lets through the errors of whichever HTTP library it uses
         if cached:
             return cached
         raise hub_error("model", name, error) from None
+    with suppress(OSError), atomic_file(_fetched_note(folder, also)):
+        pass
+    return folder
+
+
+def _has_all(folder: Path, also: Sequence[str]) -> bool:
+    return bool(_preprocessor(folder)) and all((folder / file).exists() for file in also)
+
+
+def _fetched_note(folder: Path, also: Sequence[str]) -> Path:
+    """It exists if a download left the folder with the files that it has now, so the hub has none that it lacks."""
+    state = json.dumps([str(folder), also, sorted(os.listdir(folder))])
+    return user_cache() / "fetched" / xxhash.xxh3_128_hexdigest(state.encode())

@@ -1,31 +1,15 @@
-"""Filling a network from weight files, once per process. No code in them is ever run."""
+"""Filling a network from weight files. No code in them is ever run."""
 
-import threading
 import zipfile
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import safetensors.torch
 import torch
 from transformers.initialization import no_init_weights
 
 from melmill.errors import SettingError
-
-T = TypeVar("T")
-
-_KEPT = 4  # networks that stay loaded after their features are gone; a cluster's worker gets fresh features often
-_LOADED: dict[Hashable, Any] = {}
-_LOADING = threading.Lock()
-
-
-def load_once(key: Hashable, load: Callable[[], T]) -> T:
-    """What `load` gives, shared by all in this process who ask with an equal `key`."""
-    with _LOADING:
-        _LOADED[key] = _LOADED.pop(key) if key in _LOADED else load()
-        if len(_LOADED) > _KEPT:
-            del _LOADED[next(iter(_LOADED))]
-        return _LOADED[key]
 
 
 def load_network(build: Callable[[], Any], files: Sequence[Path], prefixes: Sequence[str], device: str) -> Any:
@@ -34,7 +18,7 @@ def load_network(build: Callable[[], Any], files: Sequence[Path], prefixes: Sequ
     The files may put any one of `prefixes` before the module's own names; the first that occurs is used.
     Weights that the module has no place for, such as a decoder's, are not read.
     """
-    tensors = {name: tensor for path in files for name, tensor in _read(path).items()}
+    tensors = {name: tensor for path in files for name, tensor in read_tensors(path).items()}
     prefix = next((prefix for prefix in prefixes if any(name.startswith(prefix) for name in tensors)), "")
     with no_init_weights():
         network = build().float().eval().requires_grad_(False)
@@ -55,7 +39,7 @@ def load_network(build: Callable[[], Any], files: Sequence[Path], prefixes: Sequ
         raise SettingError(f"{files[0]} does not fit in the memory of {device}; free it or use --device cpu") from None
 
 
-def _read(path: Path) -> dict[str, torch.Tensor]:
+def read_tensors(path: Path) -> dict[str, torch.Tensor]:
     """A file's tensors, mapped rather than read where its format allows."""
     try:
         if path.suffix == ".safetensors":

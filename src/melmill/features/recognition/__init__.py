@@ -1,0 +1,1 @@
+"""Speech recognition: Whisper, run by CTranslate2."""
