@@ -54,7 +54,7 @@ def test_clips_whose_labels_would_be_wrong_are_refused_with_a_remedy_that_works(
     assert sorted(batch["id"]) == ["exact", "fine", "full"] and batch["labels"].shape == (3, 448)
     assert tiny_whisper()(**batch["whisper"], labels=batch["labels"]).loss.isfinite()
     with pytest.raises(ClipError, match="long is longer"):
-        labels(Collate(awkward)([awkward["fine"], awkward["long"]]))
+        labels.of_batch(Collate(awkward)([awkward["fine"], awkward["long"]]), [(awkward, "fine"), (awkward, "long")])
 
 
 @pytest.mark.parametrize(

@@ -142,11 +142,14 @@ def test_speakers_keep_their_ids_in_selections_and_as_the_corpus_changes(tmp_pat
     grown = build(tmp_path / "a", ["mo", "zed", "mo", "abe", None])
     assert numbers(loader(grown, max_clips=2)) == {("a", "mo"): 1, ("a", "zed"): 2, ("a", "abe"): 3, ("a", None): -1}
     assert build(tmp_path / "a", ["mo", "zed", "mo", "abe", "al"]).speaker_table == ["kim", "mo", "zed", "abe", "al"]
+    melmill.decide(grown.path, "a0", speaker="bo")
+    assert numbers(loader(melmill.open(grown.path).take(["a0"]), max_clips=1)) == {("a", "bo"): 5}
+    assert build(tmp_path / "a", ["mo", "zed", "mo", "abe", "aa"]).speaker_table[5:] == ["bo", "aa"]
 
 
 def test_a_store_without_a_table_keeps_the_ids_that_its_readers_gave(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("melmill.store.journal.speaker_table", lambda index: [])
+        patch.setattr("melmill.store.journal.speaker_table", lambda *_: [])
         assert build(tmp_path / "a", ["zed", "mo"]).speaker_table == ["mo", "zed"]
     assert build(tmp_path / "a", ["zed", "mo", "abe"]).speaker_table == ["mo", "zed", "abe"]
 

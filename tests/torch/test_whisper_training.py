@@ -8,47 +8,36 @@ from support import EXAMPLES
 
 import melmill
 
+transformers = pytest.importorskip("transformers")
 NAME = "openai/whisper-tiny"
 
 
-@pytest.fixture(scope="module")
-def example():
-    return runpy.run_path(str(EXAMPLES / "whisper_training.py"))
+def test_the_example_goes_from_a_folder_to_a_score_and_carries_on(tmp_path, tokenizer, tiny_whisper):
+    example = runpy.run_path(str(EXAMPLES / "whisper_training.py"))
+    tiny_whisper().save_pretrained(tmp_path / "model")
+    transformers.WhisperProcessor(transformers.WhisperFeatureExtractor(), tokenizer).save_pretrained(tmp_path / "model")
+    for steps in (1, 2):
+        scores = example["fine_tune"](EXAMPLES / "speech/cori", tmp_path / "run", tmp_path / "model", "en", steps, 2)
+        assert scores["eval_word_error_rate"] >= 1 and (tmp_path / f"run/checkpoint-{steps}").is_dir()
+    assert example["word_errors"]("kitten", "sitting") == 3
 
 
-@pytest.fixture(scope="module")
-def whisper(example):
+def test_predictions_are_those_through_transformers_own_processor(tmp_path):
     try:
-        return example["load_model"](NAME)
+        processor = transformers.AutoProcessor.from_pretrained(NAME, language="english", task="transcribe")
+        model = transformers.WhisperForConditionalGeneration.from_pretrained(NAME)
     except OSError:
         pytest.skip(f"cannot download {NAME}")
+    melmill.build(EXAMPLES / "speech/john", tmp_path / "store", ["whisper"])
+    store = melmill.open(tmp_path / "store")[1:2]
+    args = transformers.Seq2SeqTrainingArguments(tmp_path, use_cpu=True, predict_with_generate=True)
+    result = melmill.torch.Seq2SeqTrainer(model, args, processing_class=processor).predict(store)
 
-
-@pytest.fixture(scope="module")
-def store(tmp_path_factory):
-    path = tmp_path_factory.mktemp("whisper") / "store"
-    melmill.build(EXAMPLES / "speech", path, ["whisper"])
-    store = melmill.open(path)
-    return store.take([store.ids.index(id) for id in ("john/002", "linda/001")])
-
-
-def words(text):
-    return re.findall(r"\w+", text.lower())
-
-
-def test_transcripts_are_those_through_transformers_own_processor(example, whisper, store):
-    from transformers import WhisperProcessor
-
-    model, tokenizer = whisper
-    processor = WhisperProcessor.from_pretrained(NAME)
-    clips = [soxr.resample(*soundfile.read(store.source_path(id), dtype="float32"), 16000) for id in store.ids]
-    tokens = model.eval().generate(**processor(clips, sampling_rate=16000, return_tensors="pt"), **example["PROMPT"])
-    transcripts = example["transcribe"](model, tokenizer, store)
-    assert transcripts == dict(zip(store.ids, processor.batch_decode(tokens, skip_special_tokens=True), strict=True))
-    assert words(transcripts["john/002"]) == words(store["john/002"]["text"])
-
-
-def test_training_steps_lower_the_loss(example, whisper, store):
-    losses = list(example["train"](*whisper, store.take([0]), steps=3))
-    assert len(losses) == 3
-    assert losses[2] < losses[1] < losses[0]
+    clip = soxr.resample(*soundfile.read(store.source_path(0), dtype="float32"), 16000)
+    tokens = model.generate(**processor(clip, sampling_rate=16000, return_tensors="pt"), language="en")
+    heard = processor.decode(result.predictions[0], skip_special_tokens=True)
+    assert heard == processor.decode(tokens[0], skip_special_tokens=True)
+    assert re.findall(r"\w+", heard.lower()) == re.findall(r"\w+", store[0]["text"].lower())
+    expected = processor.tokenizer(store[0]["text"]).input_ids
+    assert expected[0] == model.config.decoder_start_token_id and len(expected) > 5
+    assert result.label_ids[0, : len(expected) - 1].tolist() == expected[1:]

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from melmill.errors import MelmillError, StoreError
 from melmill.store.arrays import is_present, to_arrow
+from melmill.store.decision_log import read_log
 from melmill.store.folder import FORMAT, Draft, set_format, stored_format, writing
 from melmill.store.head import Head
 from melmill.store.index import STRETCH, Index, index_files, load_clock
@@ -83,8 +84,9 @@ def write_snapshot(index: Index, first: np.ndarray | None = None, without: Colle
     """
     root, features = index.root, {n: info for n, info in index.head.features.items() if n not in without}
     pending = [name for name in index.head.pending if name not in without]
+    speakers = speaker_table(index, read_log(root)[0])
     head = msgspec.structs.replace(
-        index.head, features=features, pending=pending, absorbed=index.journal, speakers=speaker_table(index)
+        index.head, features=features, pending=pending, absorbed=index.journal, speakers=speakers
     )
     set_format(root, FORMAT)
     names = [_write_part(index, rows, head) for rows in _in_parts(index, _in_order(index, first, head))]

@@ -110,7 +110,7 @@ class Selection:
     @cached_property
     def speaker_table(self) -> list[str]:
         """The whole store's speakers, in the order of the `speaker_ids` in a batch. Builds only append to it."""
-        return speaker_table(self.index)
+        return speaker_table(self.index, self.decisions.history)
 
     @cached_property
     def seconds(self) -> np.ndarray:

@@ -53,7 +53,7 @@ class Batches:
         if self._is_mix:
             batch["store_index"] = torch.tensor(origins)
         if self._labels:
-            batch["labels"] = self._labels(batch)
+            batch["labels"] = self._labels.of_batch(batch, [(self.stores[d.store], d.position) for d in draws])
         return batch if self._transform is None else self._transform(batch)
 
     def _clips(self, draws: Sequence[Draw]) -> list[Any]:

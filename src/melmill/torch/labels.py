@@ -30,8 +30,8 @@ class Labels:
     clean
         Applied to each text first, such as `str.upper`.
     language
-        For Whisper, that of every clip. By default a clip's own, from a column `language`, `lang` or `locale`,
-        or else the tokenizer's.
+        For Whisper, that of every clip. By default a clip's own, from a column `language`, `lang` or `locale` or
+        from the recogniser that gave it its text, or else the tokenizer's.
     """
 
     def __init__(
@@ -63,20 +63,20 @@ class Labels:
             fitted._limit = getattr(config, "max_target_positions", self._limit)
         return fitted
 
-    def __call__(self, batch: Mapping[str, Any]) -> torch.Tensor:
-        """The labels of a batch from `Collate`."""
+    def of_batch(self, batch: Mapping[str, Any], places: Sequence[tuple[Store, int]]) -> torch.Tensor:
+        """`places` are the stores and positions of the batch's clips."""
         for column, inputs in batch.items():
             if isinstance(inputs, Mapping) and self._overruns(inputs):
                 longest = batch["id"][int(batch[f"{column}_lengths"].argmax())]
                 raise ClipError(
                     "too long", f"{longest} is longer than the model hears at once; give a lower max_seconds"
                 )
-        named = _language_column(batch)
-        languages = batch[named] if named else [None] * len(batch["id"])
         rows = []
-        for id, text, language in zip(batch["id"], map(self._cleaned, batch[self._column]), languages, strict=True):
+        for store, position in places:
+            clip, (language,) = store[position], _languages(store.take([position]))
+            text = self._cleaned(clip[self._column])
             if self._is_unspelt(text, tokens := self._tokens(text)):
-                raise ClipError("unknown token", f"the tokenizer cannot spell {text!r}, the text of {id}")
+                raise ClipError("unknown token", f"the tokenizer cannot spell {text!r}, the text of {clip['id']}")
             rows.append(torch.tensor(self._prefix(language) + tokens, dtype=torch.int64))
         return torch.nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=IGNORED)
 
@@ -102,8 +102,7 @@ class Labels:
                 f"last over the {_WHISPER_SECONDS} s that Whisper hears",
                 f"open the store with max_seconds={_WHISPER_SECONDS}, or build it with --cut speech",
             )
-        named = _language_column(store.columns.named)
-        prefix = max(len(self._prefix(language)) for language in set(_cells(store, named) if named else [None]))
+        prefix = max(len(self._prefix(language)) for language in set(_languages(store)))
         if self._limit is not None:
             room = self._limit - prefix
             # A token is at least a byte, and a tokenizer adds few of its own.
@@ -187,8 +186,15 @@ def as_labels(given: Any) -> Labels:
     return given if isinstance(given, Labels) else Labels(given)
 
 
-def _language_column(names: Sequence[str] | Mapping[str, Any]) -> str | None:
-    return next((name for wanted in _LANGUAGE_COLUMNS for name in names if name.lower() == wanted), None)
+def _languages(store: Store) -> list[Any]:
+    """Each clip's: as the corpus gives it, or else that in which its text was heard."""
+    named = next(filter(None, map(store.columns.find, _LANGUAGE_COLUMNS)), None)
+    languages, sources = _cells(store, named) if named else [None] * len(store), store.column("heard").to_pylist()
+    for source in set(filter(None, sources)):
+        if column := store.columns.find(f"{source}_language"):
+            rows = zip(languages, sources, _cells(store, column), strict=True)
+            languages = [own or (heard if by == source else None) for own, by, heard in rows]
+    return languages
 
 
 def _cells(store: Store, column: str) -> list[Any]:
