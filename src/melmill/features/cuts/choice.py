@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import msgspec
 import numpy as np
@@ -12,7 +12,7 @@ from melmill.errors import SettingError
 from melmill.features.cuts.level import FRAMES, Level
 from melmill.features.cuts.spans import Cuts, Span
 
-TOO_SHORT, TOO_LONG = "too short", "too long without a pause"
+TOO_SHORT = "too short"
 
 # What is weighed, in units of one more clip.
 _PAUSES, _PAUSE_COSTS = (0, 10, 20, 40, 80), (8, 4, 2, 0.7, 0)  # a cut in a pause of so many frames
@@ -56,12 +56,17 @@ class Piece(msgspec.Struct):
     joins: bool = False  # whether the next may be in the same clip
 
 
-def pieces_of(sounds: Sequence[tuple[int, int]], level: Level, first: int, last: int, longest: int) -> list[Piece]:
-    """The stretches that sound between `first` and `last`, in parts where they may prove longer than a clip."""
-    step, parts = min(_STEP, longest // 4), []
+P = TypeVar("P", bound=Piece)
+
+
+def pieces_of(sounds: Sequence[tuple[int, int]], level: Level, first: int, last: int, longest: int | None) -> list[Piece]:
+    """The stretches that sound between `first` and `last`, in parts where they may prove over `longest`."""
+    parts: list[tuple[int, int]] = []
     for start, end in sounds:
-        steps = range(start + step, end - step, step) if end - start > longest // 3 else ()
-        dips = [level.quietest(frame, frame + step - 1) for frame in steps]
+        dips = []
+        if longest and end - start > longest // 3:
+            step = min(_STEP, longest // 4)
+            dips = [level.quietest(frame, frame + step - 1) for frame in range(start + step, end - step, step)]
         parts += pairwise([start, *dips, end])
     pieces = [Piece(start, end, first, last) for start, end in parts]
     for before, after in pairwise(pieces):
@@ -92,7 +97,7 @@ def part_at_long_pauses(pieces: Sequence[Piece], level: Level, limits: Limits) -
         before.joins &= pause <= limits.max_pause
 
 
-def choose(pieces: Sequence[Piece], limits: Limits) -> Iterator[tuple[Sequence[Piece], tuple[int, int] | None]]:
+def choose(pieces: Sequence[P], limits: Limits) -> Iterator[tuple[Sequence[P], tuple[int, int] | None]]:
     """The pieces in groups, each with its clip's start and end, or None if it is left out.
 
     Of all ways to meet the limits, it is the one that loses least, and then has the fewest and best cuts.

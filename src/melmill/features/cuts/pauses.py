@@ -36,9 +36,8 @@ class SilenceSettings(Limits, frozen=True):
     threshold: Annotated[float, msgspec.Meta(ge=-120, lt=0)] | None = None  # dBFS; None follows each recording's level
 
 
-def speech_in(item: Item, threshold: float, frames: int) -> np.ndarray:
+def speech_in(chances: np.ndarray, threshold: float, frames: int) -> np.ndarray:
     """Rows of (start, end), in frames, from the `voice` column."""
-    chances = item.value("voice")
     scale, likely, sure = FRAMES * HOP / RATE, threshold + 0.4 * (1 - threshold), threshold + 0.8 * (1 - threshold)
     voiced = np.zeros(len(chances), bool)
     for start, end in runs(chances >= 0.7 * threshold):  # it goes on while it is less likely than it took to begin
@@ -111,7 +110,7 @@ class SpeechCuts(_PauseCutter):
     _nothing = NO_SPEECH
 
     def _sounds(self, item: Item, level: Level, frames: int) -> np.ndarray:
-        return speech_in(item, self.settings.threshold, frames)
+        return speech_in(item.value("voice"), self.settings.threshold, frames)
 
 
 class SilenceCuts(_PauseCutter):

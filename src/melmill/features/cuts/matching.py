@@ -1,0 +1,155 @@
+"""Which words of a text a recogniser heard: anchored on words that it got right, and aligned by letters between them.
+
+Each anchor is sought near the last, so time is linear, and a refrain is matched where the reader has got to.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from melmill.features.cuts.wording import CLAUSE, IN_WORD, WORD, Text, Words
+
+_SEED = 3  # words in a row that make an anchor
+_DRIFT = 6  # words by which an anchor may lie from where the last one points,
+_REACH = 40  # if that is no further back than this; any other must be borne out by what follows it
+_RIVALS = 16  # places on each side of the last anchor that are compared
+_PROOF, _LIKENESS = 10, 0.7  # so many words, with this share of their letters, bear an anchor out
+_CONTEXT = 60  # words that choose among places which are borne out
+
+# In letters. A recogniser's errors sound like the text, so they are about as long; what is left out or put in is not.
+_MISSING = 7
+_GARBLED = 28  # with no stretch in common
+_CHANCE = 3  # fewer letters than this agree by chance
+_NEAR = 2  # how far from the end of a word its place may be found
+_EDGE_WORDS, _EDGE_LIKENESS = 12, 0.6  # what may lie beyond a passage's outer anchors, and how well it must match
+
+
+class _Anchor(NamedTuple):
+    heard: int
+    written: int
+    count: int
+
+
+Passage = dict[int, int]
+"""A stretch that was read as it is written: for places among the heard words, in order, the same place in the text."""
+
+
+def passages(heard: Words, text: Text, may_end: np.ndarray) -> Iterator[Passage]:
+    """`may_end` tells the places among the heard words that are near a pause."""
+    passage: Passage = {}
+    last = None
+    for anchor in _anchors(heard, text):
+        between = last and _aligned(heard, text, *last, anchor.heard, anchor.written)
+        if between is None:
+            if last:
+                yield passage | _edge(heard, text, may_end, *last, 1)
+            passage, between = {}, _edge(heard, text, may_end, anchor.heard, anchor.written, -1)
+        passage |= between | {anchor.heard + n: anchor.written + n for n in range(anchor.count + 1)}
+        last = anchor.heard + anchor.count, anchor.written + anchor.count
+    if last:
+        yield passage | _edge(heard, text, may_end, *last, 1)
+
+
+def _anchors(heard: Words, text: Text) -> Iterator[_Anchor]:
+    numbers: dict[str, int] = {}
+    said, written = (_seeds([numbers.setdefault(key, len(numbers)) for key in side.keys]) for side in (heard, text))
+    order = np.argsort(written, kind="stable")
+    firsts, stops = (np.searchsorted(written[order], said, side).tolist() for side in ("left", "right"))
+    at, last = 0, (0, 0)
+    while at < len(said):
+        if (place := _place(heard, text, at, order[firsts[at] : stops[at]], *last)) is None:
+            at += 1
+            continue
+        count = _SEED
+        while at + count < len(heard) and text.keys[place + count : place + count + 1] == [heard.keys[at + count]]:
+            count += 1
+        yield _Anchor(at, place, count)
+        at += count
+        last = at, place + count
+
+
+def _seeds(words: list[int]) -> np.ndarray:
+    """A number for each run of `_SEED` words."""
+    ids, count = np.array(words, np.uint64), max(0, len(words) - _SEED + 1)
+    return sum((ids[n : n + count] << np.uint64(21 * n) for n in range(_SEED)), np.zeros(count, np.uint64))
+
+
+def _place(heard: Words, text: Text, at: int, places: np.ndarray, last_heard: int, last_written: int) -> int | None:
+    """Which of the places that have the heard words at `at` is being read, if any."""
+    if not len(places):
+        return None
+    ahead, expected = int(np.searchsorted(places, last_written)), last_written + at - last_heard
+    onward = places[ahead : ahead + _RIVALS].tolist()
+    nearest = min(onward, key=lambda place: abs(place - expected), default=None)
+    if nearest is not None and abs(nearest - expected) <= _DRIFT and at - last_heard <= _REACH:
+        return nearest
+
+    def likeness(place: int, words: int) -> float:
+        said, written = heard.between(at, at + words), text.between(place, place + 2 * words)
+        common = min(len(said), len(written))
+        # At the very end there is little to go by, and half of it must do.
+        return _likeness(said[:common], written[:common]) * min(1, 2 * common / len(said))
+
+    rivals = onward + places[max(0, ahead - _RIVALS) : ahead][::-1].tolist()
+    proven = [place for place in rivals if likeness(place, _PROOF) >= _LIKENESS]
+    return max(proven, key=lambda place: round(likeness(place, _CONTEXT), 1), default=None)
+
+
+def _likeness(said: str, written: str) -> float:
+    from rapidfuzz.distance import Indel
+
+    return Indel.normalized_similarity(said, written)
+
+
+def _aligned(heard: Words, text: Text, first: int, start: int, stop: int, end: int) -> Passage | None:
+    """The places from (first, start) to (stop, end), or None if these heard words are not those of the text."""
+    from rapidfuzz.distance import Levenshtein
+
+    if end < start or max(stop - first, end - start) > 2 * _REACH:
+        return None
+    said, written = heard.between(first, stop), text.between(start, end)
+    leeway = heard.leeway(first, stop) + text.leeway(start, end)
+    if abs(len(said) - len(written)) >= _MISSING + leeway + min(len(said), len(written)) // 8:
+        return None
+    if not said and written and min(text.ends[start], text.ends[end]) >= CLAUSE:
+        return None  # a heading, or a sentence of one short word
+
+    # For each place among the heard letters, the first and last that it may have among the written ones.
+    low, high = np.full(len(said) + 1, len(written)), np.zeros(len(said) + 1, int)
+    agreed = 0, 0
+    for step in Levenshtein.opcodes(said, written):
+        places = slice(step.src_start, step.src_end + 1)
+        low[places] = np.minimum(low[places], np.linspace(step.dest_start, step.dest_end, places.stop - places.start))
+        high[places] = np.maximum(high[places], np.linspace(step.dest_end, step.dest_start, len(high[places]))[::-1])
+        if step.tag == "equal" and step.src_end - step.src_start >= _CHANCE:
+            agreed = step.src_end, step.dest_end
+        differing = step.src_end - agreed[0], step.dest_end - agreed[1]
+        if max(differing) - min(differing) >= _MISSING + leeway or min(differing) >= _GARBLED + leeway:
+            return None
+
+    passage, ends = {}, text.ends[start : end + 1]
+    offsets = text.places[start : end + 1] - text.places[start]
+    for place in range(first + 1, stop):
+        letter = heard.places[place] - heard.places[first]
+        # People pause at punctuation, so a place that has some is the likelier.
+        distances = np.maximum(abs(offsets - low[letter]), abs(offsets - high[letter])) - 1.5 * (ends > WORD)
+        if distances.min() <= _NEAR:
+            passage[place] = start + int(distances.argmin())
+    return passage
+
+
+def _edge(heard: Words, text: Text, may_end: np.ndarray, at: int, place: int, way: int) -> Passage:
+    """The places beyond a passage's outer anchor, as far as a pause and a mark up to which the words still agree."""
+    reach = range(way, way * _EDGE_WORDS, way)
+    pauses = [at + n for n in reach if 0 <= at + n <= len(heard) and may_end[at + n]]
+    marks = [place + n for n in reach if 0 <= place + n <= len(text) and text.ends[place + n] not in (IN_WORD, WORD)]
+    best, found = 0.0, {}
+    for pause in pauses:
+        for mark in marks:
+            (first, stop), (start, end) = sorted((at, pause)), sorted((place, mark))
+            said, written = heard.between(first, stop), text.between(start, end)
+            score = (_likeness(said, written) - _EDGE_LIKENESS) * min(len(said), len(written))
+            if score > best and (between := _aligned(heard, text, first, start, stop, end)) is not None:
+                best, found = score, between | {pause: mark}
+    return dict(sorted(found.items()))

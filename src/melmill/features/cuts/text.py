@@ -1,0 +1,273 @@
+"""Cutting a recording by its untimed text, from what a recogniser heard in it."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby, pairwise
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from melmill.corpus.books import Books
+from melmill.corpus.clip import Clip
+from melmill.corpus.text import read_text
+from melmill.features.contract import Feature, Item, Layout
+from melmill.features.cuts.choice import TOO_SHORT, Limits, Piece, Tally, choose, part_at_long_pauses, pieces_of
+from melmill.features.cuts.level import FRAMES, Level, runs
+from melmill.features.cuts.matching import Passage, passages
+from melmill.features.cuts.pauses import NO_SPEECH, SpeechSettings, speech_in
+from melmill.features.cuts.spans import Cuts, Span
+from melmill.features.cuts.wording import CLAUSE, IN_WORD, PHRASE, SENTENCE, WORD, Text, Words, word_spans
+from melmill.features.recognition.disagreement import joined
+
+_UNMATCHED, _AGAIN, _TOO_LONG = "not in the text", "said again", "too long without a pause"
+
+# A cut's cost in units of one more clip, so that each sentence is a clip if it can be. A poor pause adds up to 2.
+_COSTS = {SENTENCE: -2.0, CLAUSE: 0.0, PHRASE: 1.5, WORD: 10.0}
+
+# In frames of 10 ms.
+_LULL = 14  # a shorter one may lie inside a word
+_AT_MARK, _ELSEWHERE = 25, 12  # how much speech may lie between a pause and where a word was heard to end
+_STRAY = 50  # more speech than this between two words was not recognised
+_SLOW, _DRAWL = 1.6, 70  # a phrase that takes so many times the usual, and this much more, holds more than its words
+
+_QUOTED = 16  # words of a passage that a note shows
+_MOST_NOTES = 50  # of each kind
+
+
+class Heard(NamedTuple):
+    """A stretch of speech, and the value that `transcript` gave for it."""
+
+    span: Span
+    value: dict[str, Any]
+
+
+class Hearing(Protocol):
+    """What the earlier stages have of each recording."""
+
+    def digest(self, recording: Clip) -> Any:
+        """JSON that changes when any of the rest does."""
+
+    def heard(self, recording: Clip) -> list[Heard]: ...
+
+    def voice(self, recording: Clip) -> np.ndarray: ...
+
+    def level(self, recording: Clip) -> Iterable[np.ndarray]: ...
+
+
+class TextCuts(Feature):
+    """Where --cut text cuts a recording: at the ends of its text's sentences and phrases that fall in pauses."""
+
+    layout = Layout("json")
+    reads_text = True
+
+    def __init__(self, settings: Limits, hearing: Hearing, books: Books) -> None:
+        super().__init__(settings)
+        self._hearing, self._books = hearing, books
+
+    def files(self, clip: Clip) -> Sequence[Path]:
+        return [] if clip.text else list(map(Path, self._books.beside(clip.path)))
+
+    def inputs(self, clip: Clip) -> Any:
+        return self._hearing.digest(clip)
+
+    def compute(self, item: Item) -> Cuts:
+        clip, hearing, files = item.clip, self._hearing, self.files(item.clip)
+        text = clip.text or "\n\n".join(read_text(os.fspath(path)) for path in files)
+        level = Level(hearing.level(clip))
+        return cut_by_text(text, hearing.heard(clip), hearing.voice(clip), level, item.seconds, self.settings)
+
+
+def cut_by_text(
+    text: str, heard: Sequence[Heard], voice: np.ndarray, level: Level, seconds: float, limits: Limits
+) -> Cuts:
+    tally = Tally(seconds, NO_SPEECH)
+    languages = Counter(each.value["language"] for each in heard if each.value["language"])
+    is_english = max(languages, key=languages.__getitem__, default=None) == "en"
+    speech, written = _Speech(heard, voice, level, tally.frames, is_english), Text(text, is_english)
+    for start, end in speech.detected.tolist():
+        tally.leave(start, end, _UNMATCHED)
+    phrases = _phrases(speech, written, limits, tally)
+    part_at_long_pauses(phrases, level, limits)
+    for group, clip in choose(phrases, limits):
+        first, last = group[0], group[-1]
+        if clip:
+            tally.keep(*clip, first.speaker, written.written(first.words[0], last.words[1]))
+        else:
+            tally.leave(first.start, last.end, _TOO_LONG if last.end - first.start > limits.longest else TOO_SHORT)
+    tally.notes += _at_most(_unwritten(speech, phrases), "stretches of speech were left out")
+    tally.notes += _at_most(_unspoken(written, phrases), "passages of the text were not found")
+    return tally.cuts()
+
+
+class _Speech:
+    """A recording's sounds, between which lie its real pauses, and the words that were heard.
+
+    Attributes
+    ----------
+    clock
+        For each pause, the frames of speech before it. Pause n is before sound n. A recogniser adds a pause to the
+        word before or after it, so its times are compared on this clock, which stands still in pauses.
+    early, late
+        On that clock, where each place between words begins and ends.
+    """
+
+    def __init__(self, heard: Sequence[Heard], voice: np.ndarray, level: Level, frames: int, is_english: bool) -> None:
+        self.detected = speech_in(voice, SpeechSettings().threshold, frames)
+        sounding, given = np.zeros(frames, bool), np.full(frames, -1, np.int32)
+        for start, end in self.detected:
+            sounding[start:end] = True
+        for start, end in runs(~level.audible[:frames]):  # the model hears on through a short pause
+            sounding[start:end] &= end - start < _LULL
+        for number, (span, _) in enumerate(heard):
+            given[round(span.start * FRAMES) : round(span.end * FRAMES)] = number
+        for start, end in runs(sounding):  # what is left of its guess on either side of such a pause
+            sounding[start:end] = level.audible[start:end].any()
+        # Speakers may change with no pause.
+        sounding[np.flatnonzero(np.diff(given))] = False
+        sounds = runs(sounding)
+        self.sounds = pieces_of(sounds.tolist(), level, 0, frames, None)
+        self.speakers = [heard[at].span.speaker if at >= 0 else None for at in given[sounds[:, 0]].tolist()]
+        self.is_given = given[sounds[:, 0]] >= 0
+        self.clock = np.cumsum([0, *(sounds[:, 1] - sounds[:, 0])])
+
+        self.spellings: list[str] = []
+        times: list[tuple[float, float]] = []
+        for span, value in heard:
+            for word in value.get("words", ()):
+                parts = [word["word"][start:end] for start, end in word_spans(word["word"])]
+                self.spellings += parts
+                times += pairwise(np.linspace(word["start"], word["end"], len(parts) + 1) + span.start)
+        self.words = Words(self.spellings, is_english)
+        self.times = np.array(times).reshape(-1, 2) * FRAMES
+        ticks = np.interp(self.times, np.r_[-1, sounds.ravel()], np.repeat(self.clock, 2)[:-1])
+        ticks = np.maximum.accumulate(ticks.ravel())
+        self.early, self.late = np.r_[0, ticks[1::2]], np.r_[ticks[::2], self.clock[-1]]
+
+    def near_pauses(self) -> np.ndarray:
+        """Whether each place between words is near a pause."""
+        after = np.searchsorted(self.clock, self.early - _AT_MARK)
+        return self.clock[np.minimum(after, len(self.clock) - 1)] <= self.late + _AT_MARK
+
+
+class _End(NamedTuple):
+    """A pause at which a clip may start or end."""
+
+    pause: int
+    place: int  # in the text
+    doubt: float
+
+
+class _Phrase(Piece, kw_only=True):
+    sounds: tuple[int, int]
+    words: tuple[int, int]  # of the text
+    speaker: str | None
+
+
+def _ends(speech: _Speech, text: Text, passage: Passage) -> list[_End]:
+    """The pauses of a passage whose place in the text is sure."""
+    ends: list[_End] = []
+    lowest, highest = speech.early[min(passage)] - _AT_MARK, speech.late[max(passage)] + _AT_MARK
+    for pause in range(np.searchsorted(speech.clock, lowest), np.searchsorted(speech.clock, highest, "right")):
+        tick, doubts = speech.clock[pause], {}
+        near = np.searchsorted(speech.late, tick - _AT_MARK), np.searchsorted(speech.early, tick + _AT_MARK, "right")
+        for heard in range(*near):
+            place, doubt = passage.get(heard), max(0, speech.early[heard] - tick, tick - speech.late[heard])
+            doubt -= (_AT_MARK - _ELSEWHERE) * (place is not None and text.ends[place] > WORD)
+            doubts[place] = min(doubt, doubts.get(place, doubt))
+        ranked = sorted(doubts, key=doubts.__getitem__)
+        if not ranked or (place := ranked[0]) is None or text.ends[place] == IN_WORD or doubts[place] > _ELSEWHERE:
+            continue
+        lead = doubts[ranked[1]] - doubts[place] if len(ranked) > 1 else np.inf
+        if lead < (_ELSEWHERE if text.ends[place] == WORD else _ELSEWHERE / 4):
+            continue
+        end = _End(pause, place, doubts[place])
+        if ends and ends[-1].place == place and tick - speech.clock[ends[-1].pause] < _STRAY:
+            end = min(ends.pop(), end, key=lambda each: each.doubt)  # the sound between may be a part of either word
+        if not ends or place >= ends[-1].place:
+            ends.append(end)
+    return ends
+
+
+def _at_marks(ends: list[_End], speech: _Speech, text: Text, longest: int) -> list[_End]:
+    """Without the pauses inside phrases, but for those that are longer than a clip."""
+    marked = [at for at, end in enumerate(ends) if text.ends[end.place] > WORD]
+    kept = set(marked)
+    for first, last in pairwise([0, *marked, len(ends) - 1]):
+        if first < last and speech.sounds[ends[last].pause - 1].end - speech.sounds[ends[first].pause].start > longest:
+            kept.update(range(first, last + 1))
+    return [ends[at] for at in sorted(kept)]
+
+
+def _phrases(speech: _Speech, text: Text, limits: Limits, tally: Tally) -> list[_Phrase]:
+    """The stretches from one sure end to the next that hold their words and nothing else."""
+    found = [
+        pair
+        for passage in passages(speech.words, text, speech.near_pauses())
+        for pair in pairwise(_at_marks(_ends(speech, text, passage), speech, text, limits.longest))
+        if pair[0].place < pair[1].place
+    ]
+    lasting = np.array([speech.clock[last.pause] - speech.clock[first.pause] for first, last in found])
+    letters = np.array([len(text.between(a.place, b.place)) + text.leeway(a.place, b.place) for a, b in found])
+    usual = letters * (np.median(lasting / letters) if found else 0)
+
+    phrases: list[_Phrase] = []
+    used = np.zeros(len(text), bool)
+    for (first, last), is_slow in zip(found, lasting > _SLOW * usual + _DRAWL, strict=True):
+        sounds, words = slice(first.pause, last.pause), slice(first.place, last.place)
+        opening, closing = speech.sounds[first.pause], speech.sounds[last.pause - 1]
+        if is_slow or (phrases and first.pause < phrases[-1].sounds[1]):
+            continue
+        if not speech.is_given[sounds].all() or len(set(speech.speakers[sounds])) > 1:
+            continue
+        if used[words].mean() > 0.5:
+            tally.leave(opening.start, closing.end, _AGAIN)
+            continue
+        used[words], speaker = True, speech.speakers[first.pause]
+        if phrases:
+            before = phrases[-1]
+            before.joins = (before.sounds[1], before.words[1], before.speaker) == (first.pause, first.place, speaker)
+        phrase = _Phrase(
+            opening.start,
+            closing.end,
+            opening.earliest,
+            closing.latest,
+            _COSTS[text.ends[last.place]] + min(2.0, closing.cost / 4),
+            sounds=(first.pause, last.pause),
+            words=(first.place, last.place),
+            speaker=speaker,
+        )
+        phrases.append(phrase)
+    return phrases
+
+
+def _unwritten(speech: _Speech, phrases: Sequence[_Phrase]) -> Iterator[str]:
+    edges = [0, *(edge for phrase in phrases for edge in phrase.sounds), len(speech.sounds)]
+    middles = np.maximum.accumulate((speech.late[:-1] + speech.early[1:]) / 2)
+    for first, stop in zip(edges[::2], edges[1::2], strict=True):
+        ticks = speech.clock[first], speech.clock[stop]
+        words = speech.spellings[np.searchsorted(middles, ticks[0]) : np.searchsorted(middles, ticks[1], "right")]
+        if first < stop and (words or ticks[1] - ticks[0] > _STRAY):
+            start, end = speech.sounds[first].start / FRAMES, speech.sounds[stop - 1].end / FRAMES
+            said = f'heard as "{_shortened(words)}"' if words else "no words were made out"
+            yield f"The speech from {start:.1f} to {end:.1f} s does not follow the text, and was left out: {said}."
+
+
+def _unspoken(text: Text, phrases: Sequence[_Phrase]) -> Iterator[str]:
+    missing = np.ones(len(text), bool)
+    for phrase in phrases:
+        missing[slice(*phrase.words)] = False
+    for first, stop in runs(missing).tolist():
+        lines = " to ".join(str(line) for line, _ in groupby((text.line(first), text.line(stop - 1))))
+        words = text.written(first, min(stop, first + _QUOTED)) + " ..." * (stop > first + _QUOTED)
+        yield f'Not found in the speech, at line{"s" * (" " in lines)} {lines} of the text: "{words}"'
+
+
+def _shortened(words: Sequence[str]) -> str:
+    return joined(words if len(words) <= _QUOTED else [*words[: _QUOTED // 2], "...", *words[-_QUOTED // 2 :]])
+
+
+def _at_most(notes: Iterable[str], what: str) -> list[str]:
+    every = list(notes)
+    return every[:_MOST_NOTES] + [f"{len(every) - _MOST_NOTES:,} more {what}."] * (len(every) > _MOST_NOTES)

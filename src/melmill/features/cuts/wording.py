@@ -1,0 +1,111 @@
+"""A text as words to be matched, and the places between them where a clip may end."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from functools import cache
+from itertools import pairwise
+
+import numpy as np
+from anyascii import anyascii
+
+from melmill.features.pronounce.written import spelled_out
+from melmill.features.recognition.disagreement import UNSPACED, joined
+
+IN_WORD, WORD, PHRASE, CLAUSE, SENTENCE = range(5)  # what ends at a place
+
+_ENDS = {SENTENCE: r"[.!?…。！？؟।॥։።]|\n\s*\n", CLAUSE: r"[;:；：؛—–―]|--|\s-\s", PHRASE: r"[,，、،()（）]"}
+_ABBREVIATION = re.compile(r"[A-Z]|[A-Z][b-df-hj-np-tv-xz]{1,3}|Prof|Capt|Gen|Col|Rev|Mme|Mlle|Sra|vs")
+# What belongs to the word after it: « and a speaker's dash with their spaces, or else all after the last space.
+_OPENING = re.compile(r"(?<=\s)«\s\S*$|(?<=[.!?…»]\s)[—–-]\s\S*$|(?<=\s)\S*$|(?:[(\[“‘«「『（《〈¿¡]|(?<=[—-])[\"'])*$")
+_LETTERS_A_DIGIT = 10  # that a number may take to say, in a language whose numbers are not spelled out here
+_UNPUNCTUATED = 60  # words to a mark; in a text with fewer marks, any word may end a phrase
+
+
+def word_spans(text: str) -> np.ndarray:
+    """Rows of (start, end). In scripts without spaces, each character is a word."""
+    parts = [each for each in set(text) if _is_part_of_word(each) and not re.match(UNSPACED, each)]
+    part = f"[{re.escape(''.join(parts))}a]"
+    words = re.finditer(rf"{UNSPACED}|{part}+(?:(?:['’]|(?<=\d)[.,:](?=\d)){part}+)*", text)
+    return np.fromiter((word.span() for word in words), np.dtype((np.int64, 2)))
+
+
+def _is_part_of_word(character: str) -> bool:
+    category = unicodedata.category(character)
+    return category[0] in "LMN" or category in ("Sc", "Cf") or character in "%&"
+
+
+class Words:
+    """Words as plain letters, in which two spellings of one sound are close: Chinese as pinyin, numbers as words."""
+
+    def __init__(self, words: Sequence[str], is_english: bool) -> None:
+        @cache
+        def key(word: str) -> str:
+            plain = re.sub("[^a-z0-9]", "", anyascii(spelled_out(word) if is_english else word).lower())
+            return plain or word
+
+        self.keys = list(map(key, words))
+        self.letters = "".join(self.keys)
+        self.places = np.cumsum([0, *map(len, self.keys)])  # of each word in `letters`, and of the end
+        each = _LETTERS_A_DIGIT // 4 if is_english else _LETTERS_A_DIGIT
+        self._leeway = np.cumsum([0, *(0 if word.isalpha() else each * sum(map(str.isdigit, word)) for word in words)])
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def between(self, first: int, stop: int) -> str:
+        return self.letters[self.places[max(0, first)] : self.places[min(stop, len(self))]]
+
+    def leeway(self, first: int, stop: int) -> int:
+        """By how many letters the numbers among these words may be longer when they are read out."""
+        return int(self._leeway[stop] - self._leeway[first])
+
+
+class Text(Words):
+    """Place n is before word n."""
+
+    def __init__(self, text: str, is_english: bool) -> None:
+        self._text, self._spans = text, word_spans(text)
+        spans = self._spans.tolist()
+        super().__init__([text[start:end] for start, end in spans], is_english)
+        self._breaks = np.array([found.start() for found in re.finditer("\n", text)])
+        rank = cache(_rank)
+        ranks = [
+            rank(text[end:after], bool(_ABBREVIATION.fullmatch(text, start, end)), text[after].islower())
+            for (start, end), (after, _) in pairwise(spans)
+        ]
+        self.ends = np.array([SENTENCE, *ranks, SENTENCE], np.int8)  # what ends at each place
+        if np.count_nonzero(self.ends > WORD) - 2 < len(self) // _UNPUNCTUATED:
+            self.ends = np.where(self.ends == WORD, PHRASE, self.ends)
+
+    def written(self, first: int, stop: int) -> str:
+        """These words as the text has them, on one line, with the quotes and marks that are theirs."""
+        lines = self._text[self._parting(first)[1] : self._parting(stop)[0]].split("\n")
+        return joined(" ".join(line.split()) for line in lines if line.strip())
+
+    def line(self, word: int) -> int:
+        return int(np.searchsorted(self._breaks, self._spans[word, 0])) + 1
+
+    def _parting(self, place: int) -> tuple[int, int]:
+        """Where the text before a place ends, and where the text after it starts."""
+        start = self._spans[place - 1, 1] if place else 0
+        end = self._spans[place, 0] if place < len(self) else len(self._text)
+        between = self._text[start:end]
+        if "\n" in between:  # a row of asterisks is neither's
+            return start + between.index("\n"), start + between.rindex("\n")
+        if place in (0, len(self)):
+            return end, start
+        opening = _OPENING.search(between, max(0, len(between) - 20))
+        assert opening
+        return start + opening.start(), start + opening.start()
+
+
+def _rank(between: str, is_abbreviation: bool, lower_follows: bool) -> int:
+    if is_abbreviation and between in (".", ". ", ".\n"):
+        return IN_WORD
+    for rank, marks in _ENDS.items():
+        if re.search(marks, between):
+            return min(rank, CLAUSE) if lower_follows and between.count("\n") < 2 else rank
+    if "\n" in between and not lower_follows:  # a line of verse, rather than one that was wrapped
+        return PHRASE
+    return WORD if not between or any(map(str.isspace, between)) else IN_WORD
