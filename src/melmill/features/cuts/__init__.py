@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from melmill.errors import SettingError, unknown
+from melmill.features.cuts.choice import Limits
 from melmill.features.cuts.level import LEVEL
 from melmill.features.cuts.pauses import SilenceSettings, SpeechSettings
 from melmill.features.request import Request
@@ -11,18 +12,38 @@ from melmill.features.settings import with_settings
 
 
 class _Speech(SpeechSettings, frozen=True):
-    model: Path | None = None  # that of `voice`
+    model: Path | None = None  # Silero's silero_vad_16k_sequence.onnx; None takes it from the silero-vad package
 
 
-_SETTINGS: dict[str, Any] = {"speech": _Speech(), "silence": SilenceSettings()}
+class _Text(Limits, frozen=True):
+    model: str | None = None  # the Whisper that finds the text in the speech; None is that of `transcript`
+    language: str | None = None  # a code such as en or de; None detects it
+
+
+CUTS: dict[str, Any] = {"speech": _Speech(), "text": _Text(), "silence": SilenceSettings()}  # and their defaults
 
 
 def requests_for(cut: Request) -> list[Request]:
-    """The features to build on whole recordings. The last is the cutter, whose column is `cuts`."""
+    """The features to build on whole recordings. The last is a cutter, whose column is `cuts`.
+
+    For `text` it cuts the pieces to be recognised, which are the same whatever the limits.
+    """
     _settings(cut)
+    if cut.name == "text":
+        return requests_for(Request("speech", {"min_seconds": 0}))
     own = {key: value for key, value in cut.settings.items() if key != "model"}
     voice = Request("voice", {key: value for key, value in cut.settings.items() if key == "model"})
     return [LEVEL, *[voice] * (cut.name != "silence"), Request(f"cut-{cut.name}", own | {"as": "cuts"})]
+
+
+def recognition_for(cut: Request) -> Request:
+    """The feature that hears the pieces for `text`. Its column is `heard`."""
+    given = {key: value for key in ("model", "language") if (value := getattr(_settings(cut), key))}
+    return Request("transcript", given | {"words": True, "as": "heard"})
+
+
+def limits_of(cut: Request) -> Limits:
+    return Limits(*(getattr(_settings(cut), name) for name in Limits.__struct_fields__))
 
 
 def longest_seconds(cut: Request) -> float:
@@ -31,6 +52,6 @@ def longest_seconds(cut: Request) -> float:
 
 
 def _settings(cut: Request) -> Any:
-    if cut.name not in _SETTINGS:
-        raise SettingError(f"--cut: {unknown('way to cut', cut.name, _SETTINGS)}")
-    return with_settings(_SETTINGS[cut.name], cut.settings, f"--cut {cut.name}")
+    if cut.name not in CUTS:
+        raise SettingError(f"--cut: {unknown('way to cut', cut.name, CUTS)}")
+    return with_settings(CUTS[cut.name], cut.settings, f"--cut {cut.name}")
