@@ -13,17 +13,20 @@ import numpy as np
 from msgspec.structs import replace
 
 from melmill.backlog import Backlog
+from melmill.building.heard_pieces import HeardPieces
 from melmill.building.job import Engine, Job, Source
 from melmill.building.listing import Listing, Shard, shard_of
 from melmill.building.recordings import look_at
 from melmill.building.summary import Cutting, Summary
 from melmill.building.task import changed_error
+from melmill.corpus.books import Books
 from melmill.corpus.clip import NO_CLIPS, Clip, Corpus, Failure
 from melmill.corpus.folder import speaker_of
 from melmill.corpus.text import span_id
 from melmill.errors import SettingError
 from melmill.features import cuts as cutters
 from melmill.features.cuts.spans import Cuts, Span
+from melmill.features.cuts.text import TextCuts
 from melmill.features.request import Request, parse_request
 from melmill.store.folder import STAGES, create_store, is_store
 from melmill.store.head import Cut
@@ -64,6 +67,7 @@ class Stages:
         self._root, self._cut, self._request = root, cut, Request(cut.kind, cut.settings)
         self._first = self._job("recordings", cutters.requests_for(self._request))
         self._longest = cutters.longest_seconds(self._request)
+        self._hearing = self._job("pieces", [cutters.recognition_for(self._request)]) if cut.kind == "text" else None
         self.summaries: list[Summary] = []
         self.cutting = Cutting()
 
@@ -71,10 +75,19 @@ class Stages:
         """Cut the recordings. None if a dry run cannot tell their clips."""
         if not engine.dry_run:
             create_store(self._root)
-        recordings = Listing(corpus)
+        books = Books(str(corpus.root))
+        recordings = Listing(corpus := books.with_text(corpus) if self._hearing else corpus)
         if not self._run(self._first, engine, Source.of(corpus), "Cutting", announce):
             return None
-        return self._clips_of(self._first.root, recordings, self._cut)
+        last = self._first
+        if self._hearing:
+            if not self._run(self._hearing, engine, self._clips_of(last.root, recordings, None), "Listening"):
+                return None
+            cutter = TextCuts(cutters.limits_of(self._request), HeardPieces(last.root, self._hearing.root), books)
+            last = Job(self._root / STAGES / "texts", [Request(_CUTS, feature=cutter)], {})
+            if not self._run(last, engine, Source.of(corpus), "Matching"):
+                return None
+        return self._clips_of(last.root, recordings, self._cut)
 
     def _job(self, name: str, requests: Sequence[Request]) -> Job:
         return Job(self._root / STAGES / name, requests, {"channel": self._cut.channel, "track": self._cut.track})
@@ -148,7 +161,7 @@ class _Lister:
             self._failures.append(Failure(id, cause, f"all of {recording.path} was left out: {why}{remedy}"))
         named = None if recording.speaker == self._nobody else recording.speaker
         for span in cuts.spans:
-            start, end = (round((recording.start or 0.0) + seconds, 6) for seconds in (span.start, span.end))
+            start, end = span.within(recording.start)
             name, speaker = self._free(span_id(id, start, end)), span.speaker or named
             yield replace(recording, id=name, speaker=speaker, text=span.text, start=start, end=end, longest=None)
 

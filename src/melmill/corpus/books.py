@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from melmill.backlog import Backlog
 from melmill.corpus.clip import UNUSED, Clip, Corpus, Failure
+from melmill.corpus.folder import is_audio
 from melmill.corpus.keyed import is_note
 from melmill.corpus.normal_form import normalised
 from melmill.corpus.text import printable
@@ -51,7 +52,7 @@ class Books:
             with suppress(OSError):
                 files = sorted(each.path for each in os.scandir(folder) if each.is_file() and each.name[0] != ".")
                 texts = {_stem(path): path for path in files if path.lower().endswith(".txt") and os.path.getsize(path)}
-                taken = {_stem(path) for path in files if is_media(path)}
+                taken = {_stem(path) for path in files if is_audio(path)}
                 shared = [path for stem, path in texts.items() if stem not in taken and not _is_note(path)]
                 self._folders[folder] = texts, shared
         return self._folders[folder]

@@ -59,7 +59,9 @@ class Piece(msgspec.Struct):
 P = TypeVar("P", bound=Piece)
 
 
-def pieces_of(sounds: Sequence[tuple[int, int]], level: Level, first: int, last: int, longest: int | None) -> list[Piece]:
+def pieces_of(
+    sounds: Sequence[tuple[int, int]], level: Level, first: int, last: int, longest: int | None
+) -> list[Piece]:
     """The stretches that sound between `first` and `last`, in parts where they may prove over `longest`."""
     parts: list[tuple[int, int]] = []
     for start, end in sounds:

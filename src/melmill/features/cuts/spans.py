@@ -11,6 +11,10 @@ class Span(msgspec.Struct, omit_defaults=True):
     speaker: str | None = None
     text: str | None = None
 
+    def within(self, offset: float | None) -> tuple[float, float]:
+        """Its start and end in a file, if the samples began at `offset`."""
+        return round((offset or 0.0) + self.start, 6), round((offset or 0.0) + self.end, 6)
+
 
 class Cuts(msgspec.Struct):
     """A cutter's value. The spans are in order, and never overlap."""
