@@ -18,6 +18,7 @@ from melmill.store.index import index_files
 from melmill.store.records import key_of
 from melmill.store.view import Store
 
+_HEARD = "heard_details"
 _ROWS = 1 << 16  # of the level, read at a time
 
 
@@ -55,7 +56,7 @@ class HeardPieces:
         id = span_id(recording.id, *span.within(recording.start))
         while id in self._open[self._recordings][1]:  # the piece then has another id than that recording
             id += "_"
-        return self._having(self._pieces, id, "heard")[id]["heard"]
+        return self._having(self._pieces, id, _HEARD)[id][_HEARD]
 
     def _having(self, stage: Path, id: str, column: str) -> Store:
         """Another shard may have stored it since the stage was opened."""

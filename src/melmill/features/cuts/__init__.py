@@ -37,7 +37,7 @@ def requests_for(cut: Request) -> list[Request]:
 
 
 def recognition_for(cut: Request) -> Request:
-    """The feature that hears the pieces for `text`. Its column is `heard`."""
+    """The feature that hears the pieces for `text`. Its whole value is in `heard_details`."""
     given = {key: value for key in ("model", "language") if (value := getattr(_settings(cut), key))}
     return Request("transcript", given | {"words": True, "as": "heard"})
 
