@@ -4,11 +4,12 @@ Each anchor is sought near the last, so time is linear, and a refrain is matched
 """
 
 from collections.abc import Iterator
+from itertools import pairwise, product
 from typing import NamedTuple
 
 import numpy as np
 
-from melmill.features.cuts.wording import CLAUSE, IN_WORD, WORD, Text, Words
+from melmill.features.cuts.wording import CLAUSE, WORD, Text, Words
 
 _SEED = 3  # words in a row that make an anchor
 _DRIFT = 6  # words by which an anchor may lie from where the last one points,
@@ -21,6 +22,7 @@ _CONTEXT = 60  # words that choose among places which are borne out
 _MISSING = 7
 _GARBLED = 28  # with no stretch in common
 _CHANCE = 3  # fewer letters than this agree by chance
+_FAINTEST = 0.4  # the share that must be heard of a whole clause
 _NEAR = 2  # how far from the end of a word its place may be found
 _EDGE_WORDS, _EDGE_LIKENESS = 12, 0.6  # what may lie beyond a passage's outer anchors, and how well it must match
 
@@ -32,7 +34,7 @@ class _Anchor(NamedTuple):
 
 
 Passage = dict[int, int]
-"""A stretch that was read as it is written: for places among the heard words, in order, the same place in the text."""
+"""A stretch that was read as it is written: for places among the heard words, the same place in the text."""
 
 
 def passages(heard: Words, text: Text, may_end: np.ndarray) -> Iterator[Passage]:
@@ -112,16 +114,15 @@ def _aligned(heard: Words, text: Text, first: int, start: int, stop: int, end: i
     leeway = heard.leeway(first, stop) + text.leeway(start, end)
     if abs(len(said) - len(written)) >= _MISSING + leeway + min(len(said), len(written)) // 8:
         return None
-    if not said and written and min(text.ends[start], text.ends[end]) >= CLAUSE:
-        return None  # a heading, or a sentence of one short word
 
     # For each place among the heard letters, the first and last that it may have among the written ones.
     low, high = np.full(len(said) + 1, len(written)), np.zeros(len(said) + 1, int)
-    agreed = 0, 0
+    agreed, is_heard = (0, 0), np.zeros(len(written), bool)
     for step in Levenshtein.opcodes(said, written):
         places = slice(step.src_start, step.src_end + 1)
         low[places] = np.minimum(low[places], np.linspace(step.dest_start, step.dest_end, places.stop - places.start))
         high[places] = np.maximum(high[places], np.linspace(step.dest_end, step.dest_start, len(high[places]))[::-1])
+        is_heard[step.dest_start : step.dest_end] = step.tag == "equal"
         if step.tag == "equal" and step.src_end - step.src_start >= _CHANCE:
             agreed = step.src_end, step.dest_end
         differing = step.src_end - agreed[0], step.dest_end - agreed[1]
@@ -130,6 +131,8 @@ def _aligned(heard: Words, text: Text, first: int, start: int, stop: int, end: i
 
     passage, ends = {}, text.ends[start : end + 1]
     offsets = text.places[start : end + 1] - text.places[start]
+    if any(is_heard[left:right].mean() < _FAINTEST for left, right in pairwise(offsets[ends >= CLAUSE])):
+        return None  # a heading, or a sentence so short that nothing else shows it to be missing
     for place in range(first + 1, stop):
         letter = heard.places[place] - heard.places[first]
         # People pause at punctuation, so a place that has some is the likelier.
@@ -141,15 +144,20 @@ def _aligned(heard: Words, text: Text, first: int, start: int, stop: int, end: i
 
 def _edge(heard: Words, text: Text, may_end: np.ndarray, at: int, place: int, way: int) -> Passage:
     """The places beyond a passage's outer anchor, as far as a pause and a mark up to which the words still agree."""
-    reach = range(way, way * _EDGE_WORDS, way)
-    pauses = [at + n for n in reach if 0 <= at + n <= len(heard) and may_end[at + n]]
-    marks = [place + n for n in reach if 0 <= place + n <= len(text) and text.ends[place + n] not in (IN_WORD, WORD)]
-    best, found = 0.0, {}
-    for pause in pauses:
-        for mark in marks:
+    passage: Passage = {}
+    while True:  # a clause at a time, so that one that matches well does not carry one that was never read
+        reach = range(way, way * _EDGE_WORDS, way)
+        pauses = [at + n for n in reach if 0 <= at + n <= len(heard) and may_end[at + n]]
+        marks = [place + n for n in reach if 0 <= place + n <= len(text) and text.ends[place + n] > WORD]
+        marks = marks[: next((n for n, mark in enumerate(marks, 1) if text.ends[mark] >= CLAUSE), None)]
+        best, found = 0.0, None
+        for pause, mark in product(pauses, marks):
             (first, stop), (start, end) = sorted((at, pause)), sorted((place, mark))
             said, written = heard.between(first, stop), text.between(start, end)
             score = (_likeness(said, written) - _EDGE_LIKENESS) * min(len(said), len(written))
             if score > best and (between := _aligned(heard, text, first, start, stop, end)) is not None:
-                best, found = score, between | {pause: mark}
-    return dict(sorted(found.items()))
+                best, found = score, (pause, mark, between)
+        if found is None:
+            return passage
+        at, place, between = found
+        passage |= between | {at: place}
