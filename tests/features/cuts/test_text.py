@@ -31,7 +31,7 @@ def cuts_of(text, spoken, heard=None, language="en", **limits):
         )
         edges[-1] = time = end + 0.6  # as Whisper does, the last word takes in the pause
         words += [
-            {"word": w, "start": a, "end": b} for w, (a, b) in zip(recognised.split(), pairwise(edges), strict=True)
+            {"word": w, "start": a, "end": b, "probability": 0.9 if w in said else 0.4} for w, (a, b) in zip(recognised.split(), pairwise(edges), strict=True)
         ]
     sounding = np.zeros(round(100 * time) + 1, bool)
     for start, end in times:

@@ -16,11 +16,11 @@ _DRIFT = 6  # words by which an anchor may lie from where the last one points,
 _REACH = 40  # if that is no further back than this; any other must be borne out by what follows it
 _RIVALS = 16  # places on each side of the last anchor that are compared
 _PROOF, _LIKENESS = 10, 0.7  # so many words, with this share of their letters, bear an anchor out
-_CONTEXT = 60  # words that choose among places which are borne out
+_CONTEXT, _TIE = 60, 0.25  # so many words choose among those, if they match by this much better than at a nearer one
 
 # In letters. A recogniser's errors sound like the text, so they are about as long; what is left out or put in is not.
-_MISSING = 7
-_GARBLED = 28  # with no stretch in common
+_MISSING, _GARBLED = 7, 24  # on one side only, and on both with no stretch in common
+_SURE, _SURELY_MISSING, _SURELY_GARBLED = 0.6, 4, 9  # the same where it gave every word this probability
 _CHANCE = 3  # fewer letters than this agree by chance
 _FAINTEST = 0.4  # the share that must be heard of a whole clause
 _NEAR = 2  # how far from the end of a word its place may be found
@@ -95,7 +95,8 @@ def _place(heard: Words, text: Text, at: int, places: np.ndarray, last_heard: in
 
     rivals = onward + places[max(0, ahead - _RIVALS) : ahead][::-1].tolist()
     proven = [place for place in rivals if likeness(place, _PROOF) >= _LIKENESS]
-    return max(proven, key=lambda place: round(likeness(place, _CONTEXT), 1), default=None)
+    scores = [likeness(place, _CONTEXT) for place in proven]
+    return next((place for place, score in zip(proven, scores, strict=True) if score > max(scores) - _TIE), None)
 
 
 def _likeness(said: str, written: str) -> float:
@@ -112,7 +113,9 @@ def _aligned(heard: Words, text: Text, first: int, start: int, stop: int, end: i
         return None
     said, written = heard.between(first, stop), text.between(start, end)
     leeway = heard.leeway(first, stop) + text.leeway(start, end)
-    if abs(len(said) - len(written)) >= _MISSING + leeway + min(len(said), len(written)) // 8:
+    is_sure = min(heard.probabilities[max(0, first - 1) : stop + 1]) >= _SURE
+    missing, garbled = (_SURELY_MISSING, _SURELY_GARBLED) if is_sure else (_MISSING, _GARBLED)
+    if abs(len(said) - len(written)) >= missing + leeway + min(len(said), len(written)) // 8:
         return None
 
     # For each place among the heard letters, the first and last that it may have among the written ones.
@@ -126,7 +129,7 @@ def _aligned(heard: Words, text: Text, first: int, start: int, stop: int, end: i
         if step.tag == "equal" and step.src_end - step.src_start >= _CHANCE:
             agreed = step.src_end, step.dest_end
         differing = step.src_end - agreed[0], step.dest_end - agreed[1]
-        if max(differing) - min(differing) >= _MISSING + leeway or min(differing) >= _GARBLED + leeway:
+        if max(differing) - min(differing) >= missing + leeway or min(differing) >= garbled + leeway:
             return None
 
     passage, ends = {}, text.ends[start : end + 1]
@@ -148,7 +151,7 @@ def _edge(heard: Words, text: Text, may_end: np.ndarray, at: int, place: int, wa
     while True:  # a clause at a time, so that one that matches well does not carry one that was never read
         reach = range(way, way * _EDGE_WORDS, way)
         pauses = [at + n for n in reach if 0 <= at + n <= len(heard) and may_end[at + n]]
-        marks = [place + n for n in reach if 0 <= place + n <= len(text) and text.ends[place + n] > WORD]
+        marks = [place + n for n in reach if 0 <= place + n <= len(text) and text.may_end[place + n]]
         marks = marks[: next((n for n, mark in enumerate(marks, 1) if text.ends[mark] >= CLAUSE), None)]
         best, found = 0.0, None
         for pause, mark in product(pauses, marks):

@@ -134,12 +134,14 @@ class _Speech:
 
         self.spellings: list[str] = []
         times: list[tuple[float, float]] = []
+        probabilities: list[float] = []
         for span, value in heard:
             for word in value.get("words", ()):
                 parts = [word["word"][start:end] for start, end in word_spans(word["word"])]
                 self.spellings += parts
+                probabilities += [word["probability"]] * len(parts)
                 times += pairwise(np.linspace(word["start"], word["end"], len(parts) + 1) + span.start)
-        self.words = Words(self.spellings, is_english)
+        self.words = Words(self.spellings, is_english, probabilities)
         self.times = np.array(times).reshape(-1, 2) * FRAMES
         ticks = np.interp(self.times, np.r_[-1, sounds.ravel()], np.repeat(self.clock, 2)[:-1])
         ticks = np.maximum.accumulate(ticks.ravel())
@@ -192,7 +194,7 @@ def _ends(speech: _Speech, text: Text, passage: Passage) -> list[_End]:
 
 def _at_marks(ends: list[_End], speech: _Speech, text: Text, longest: int) -> list[_End]:
     """Without the pauses inside phrases, but for those that are longer than a clip."""
-    marked = [at for at, end in enumerate(ends) if text.ends[end.place] > WORD]
+    marked = [at for at, end in enumerate(ends) if text.may_end[end.place]]
     kept = set(marked)
     for first, last in pairwise([0, *marked, len(ends) - 1]):
         if first < last and speech.sounds[ends[last].pause - 1].end - speech.sounds[ends[first].pause].start > longest:

@@ -38,7 +38,9 @@ def _is_part_of_word(character: str) -> bool:
 class Words:
     """Words as plain letters, in which two spellings of one sound are close: Chinese as pinyin, numbers as words."""
 
-    def __init__(self, words: Sequence[str], is_english: bool) -> None:
+    def __init__(self, words: Sequence[str], is_english: bool, probabilities: Sequence[float] = ()) -> None:
+        self.probabilities = probabilities  # a recogniser's
+
         @cache
         def key(word: str) -> str:
             plain = re.sub("[^a-z0-9]", "", anyascii(spelled_out(word) if is_english else word).lower())
@@ -75,8 +77,8 @@ class Text(Words):
             for (start, end), (after, _) in pairwise(spans)
         ]
         self.ends = np.array([SENTENCE, *ranks, SENTENCE], np.int8)  # what ends at each place
-        if np.count_nonzero(self.ends > WORD) - 2 < len(self) // _UNPUNCTUATED:
-            self.ends = np.where(self.ends == WORD, PHRASE, self.ends)
+        is_bare = np.count_nonzero(self.ends > WORD) - 2 < len(self) // _UNPUNCTUATED
+        self.may_end = self.ends >= (WORD if is_bare else PHRASE)  # whether a clip may end there, unless it must
 
     def written(self, first: int, stop: int) -> str:
         """These words as the text has them, on one line, with the quotes and marks that are theirs."""
