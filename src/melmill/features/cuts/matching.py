@@ -19,7 +19,7 @@ _PROOF, _LIKENESS = 10, 0.7  # so many words, with this share of their letters, 
 _CONTEXT, _TIE = 60, 0.25  # so many words choose among those, if they match by this much better than at a nearer one
 
 # In letters. A recogniser's errors sound like the text, so they are about as long; what is left out or put in is not.
-_MISSING, _GARBLED = 7, 24  # on one side only, and on both with no stretch in common
+_MISSING, _GARBLED = 6, 15  # on one side only, and on both with no stretch in common
 _SURE, _SURELY_MISSING, _SURELY_GARBLED = 0.6, 4, 9  # the same where it gave every word this probability
 _CHANCE = 3  # fewer letters than this agree by chance
 _FAINTEST = 0.4  # the share that must be heard of a whole clause

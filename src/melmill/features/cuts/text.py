@@ -29,6 +29,7 @@ _COSTS = {SENTENCE: -2.0, CLAUSE: 0.0, PHRASE: 1.5, WORD: 10.0}
 # In frames of 10 ms.
 _LULL = 14  # a shorter one may lie inside a word
 _AT_MARK, _ELSEWHERE = 25, 12  # how much speech may lie between a pause and where a word was heard to end
+_LEAD = 4  # and by how much that place must be nearer than any other
 _STRAY = 50  # more speech than this between two words was not recognised
 _SLOW, _DRAWL = 1.6, 70  # a phrase that takes so many times the usual, and this much more, holds more than its words
 
@@ -182,7 +183,7 @@ def _ends(speech: _Speech, text: Text, passage: Passage) -> list[_End]:
         if not ranked or (place := ranked[0]) is None or text.ends[place] == IN_WORD or doubts[place] > _ELSEWHERE:
             continue
         lead = doubts[ranked[1]] - doubts[place] if len(ranked) > 1 else np.inf
-        if lead < (_ELSEWHERE if text.ends[place] == WORD else _ELSEWHERE / 4):
+        if lead < _LEAD:
             continue
         end = _End(pause, place, doubts[place])
         if ends and ends[-1].place == place and tick - speech.clock[ends[-1].pause] < _STRAY:
