@@ -30,9 +30,8 @@ def cuts_of(text, spoken, heard=None, language="en", **limits):
             1, len("".join(recognised.split()))
         )
         edges[-1] = time = end + 0.6  # as Whisper does, the last word takes in the pause
-        words += [
-            {"word": w, "start": a, "end": b, "probability": 0.9 if w in said else 0.4} for w, (a, b) in zip(recognised.split(), pairwise(edges), strict=True)
-        ]
+        for word, (first, last) in zip(recognised.split(), pairwise(edges), strict=True):
+            words.append({"word": word, "start": first, "end": last, "probability": 0.9 if word in said else 0.4})
     sounding = np.zeros(round(100 * time) + 1, bool)
     for start, end in times:
         sounding[round(100 * start) : round(100 * end)] = True

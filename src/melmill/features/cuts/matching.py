@@ -148,7 +148,8 @@ def _aligned(heard: Words, text: Text, first: int, start: int, stop: int, end: i
 def _edge(heard: Words, text: Text, may_end: np.ndarray, at: int, place: int, way: int) -> Passage:
     """The places beyond a passage's outer anchor, as far as a pause and a mark up to which the words still agree."""
     passage: Passage = {}
-    while True:  # a clause at a time, so that one that matches well does not carry one that was never read
+    # A clause at a time, so that one that matches well does not carry one that was never read.
+    while may_end[at] or text.ends[place] < CLAUSE:
         reach = range(way, way * _EDGE_WORDS, way)
         pauses = [at + n for n in reach if 0 <= at + n <= len(heard) and may_end[at + n]]
         marks = [place + n for n in reach if 0 <= place + n <= len(text) and text.may_end[place + n]]
@@ -161,6 +162,7 @@ def _edge(heard: Words, text: Text, may_end: np.ndarray, at: int, place: int, wa
             if score > best and (between := _aligned(heard, text, first, start, stop, end)) is not None:
                 best, found = score, (pause, mark, between)
         if found is None:
-            return passage
+            break
         at, place, between = found
         passage |= between | {at: place}
+    return passage

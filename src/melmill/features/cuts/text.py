@@ -133,20 +133,20 @@ class _Speech:
         self.is_given = given[sounds[:, 0]] >= 0
         self.clock = np.cumsum([0, *(sounds[:, 1] - sounds[:, 0])])
 
+        words = [(span.start, word) for span, value in heard for word in value.get("words", ())]
+        times = FRAMES * np.array([(start + word["start"], start + word["end"]) for start, word in words])
+        on_clock = np.interp(times.reshape(-1, 2), np.r_[-1, sounds.ravel()], np.repeat(self.clock, 2)[:-1])
         self.spellings: list[str] = []
-        times: list[tuple[float, float]] = []
         probabilities: list[float] = []
-        for span, value in heard:
-            for word in value.get("words", ()):
-                parts = [word["word"][start:end] for start, end in word_spans(word["word"])]
-                self.spellings += parts
-                probabilities += [word["probability"]] * len(parts)
-                times += pairwise(np.linspace(word["start"], word["end"], len(parts) + 1) + span.start)
+        ticks: list[tuple[float, float]] = []
+        for (_, word), (first, last) in zip(words, on_clock.tolist(), strict=True):
+            parts = [word["word"][start:end] for start, end in word_spans(word["word"])]
+            self.spellings += parts
+            probabilities += [word["probability"]] * len(parts)
+            ticks += pairwise(np.linspace(first, last, len(parts) + 1).tolist())
         self.words = Words(self.spellings, is_english, probabilities)
-        self.times = np.array(times).reshape(-1, 2) * FRAMES
-        ticks = np.interp(self.times, np.r_[-1, sounds.ravel()], np.repeat(self.clock, 2)[:-1])
-        ticks = np.maximum.accumulate(ticks.ravel())
-        self.early, self.late = np.r_[0, ticks[1::2]], np.r_[ticks[::2], self.clock[-1]]
+        edges = np.maximum.accumulate(np.ravel(ticks))
+        self.early, self.late = np.r_[0, edges[1::2]], np.r_[edges[::2], self.clock[-1]]
 
     def near_pauses(self) -> np.ndarray:
         """Whether each place between words is near a pause."""

@@ -70,7 +70,7 @@ class Text(Words):
         self._text, self._spans = text, word_spans(text)
         spans = self._spans.tolist()
         super().__init__([text[start:end] for start, end in spans], is_english)
-        self._breaks = np.array([found.start() for found in re.finditer("\n", text)])
+        self._breaks = np.array([found.start() for found in re.finditer("\n", text)], int)
         rank = cache(_rank)
         ranks = [
             rank(text[end:after], bool(_ABBREVIATION.fullmatch(text, start, end)), text[after].islower())
