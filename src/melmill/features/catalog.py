@@ -33,6 +33,7 @@ _CLASSES = {
     "transcript-language": "recognition.feature:Language",
     "transcript-disagreement": "recognition.feature:Disagreement",
     "ppg": "encoders.features:WhisperStates",
+    "codec": "encoders.codec:Codec",
     "hubert": "encoders.features:WaveformStates",
     "spk": "encoders.features:SpeakerEmbedding",
 }

@@ -192,7 +192,11 @@ class ColumnSet:
             given = [key for key in AudioSettings.__struct_fields__ if key not in info.agrees_in]
             return agreed(name, info.audio, given, info.agrees_in, self._front_ends, info.audio, asked=False)
         try:
-            return self._bind(name).audio
+            audio = self._bind(name).audio
+            # A model's own rate is known only once its feature is prepared.
+            if audio and info.audio and audio.sample_rate is None:
+                return msgspec.structs.replace(audio, sample_rate=info.audio.sample_rate)
+            return audio
         except MelmillError:  # only the user's code can make it, so it stays as it is
             return info.audio
         finally:

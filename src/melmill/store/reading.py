@@ -82,6 +82,27 @@ class Reading(Selection):
             raise SettingError(f"{column} was made by {info.feature}, which is not a front end")
         return frontend("mel", **info.settings)  # as it was then, whatever its name means today
 
+    def sound(self, key: Key, column: str) -> tuple[np.ndarray, int]:
+        """A clip's audio, codec tokens or front end's rows as float32 samples, and their rate.
+
+        Rows are given phases by Griffin-Lim, so they sound rougher than they would through a vocoder.
+        """
+        from melmill.features.sound import is_audible, sound_of
+
+        info, row = self._info(column), self._row(key)
+        if not is_audible(info):
+            raise SettingError(f"{column} cannot be heard; choose a column of audio, codec tokens or a front end")
+        try:
+            samples = sound_of(self._load(row, column)[column], info, self.sample_count(key, column))
+        except SettingError as error:
+            raise SettingError(f"{column}: {error}") from None
+        rate = (
+            self.grid(key, column).frame_rate
+            if info.layout.kind == "waveform"
+            else info.audio and info.audio.sample_rate
+        )
+        return samples, round(rate or 0)
+
     def symbols(
         self, text: str, column: str | None = None, *, dictionary: str | Path | None = None, language: str | None = None
     ) -> np.ndarray:

@@ -29,7 +29,8 @@ class Collate:
     A batch is a dict. For each column it holds:
 
     - a front end: a dict of tensors with the model's own keys, layout, padding and masks;
-    - other frames, pitch, a waveform or a sequence: a tensor (clips, longest, ...), padded with 0;
+    - other frames, pitch, a waveform or a sequence: a tensor (clips, longest, ...), padded with 0,
+      or for codec tokens with -100;
     - a vector: a tensor (clips, width);
     - a feature's scalar: a tensor (clips,);
     - `id`, `speaker`, any text, JSON values, the corpus's further columns and annotations: a list.
@@ -45,6 +46,7 @@ class Collate:
         self._kinds = {name: info.layout.kind for name, info in store.features.items() if info.layout.is_array}
         self._scalars = {n: info.layout.dtype for n, info in store.features.items() if info.layout.kind == "scalar"}
         self._front_ends = front_ends(store)
+        self._padding = {name: info.facts.get("pad_value", 0) for name, info in store.features.items()}
         self._lengths = {name: f"{name}_lengths" for name, kind in self._kinds.items() if kind != "vector"}
         for column, lengths in self._lengths.items():
             if lengths in store.features:
@@ -88,9 +90,9 @@ class Collate:
         if len(widths := {value.shape[1:] for value in values}) > 1:
             raise ClipError("uneven rows", f"rows of shapes {sorted(widths)} cannot be padded; time must come first")
         dtype = np.int64 if values[0].dtype.kind in "iu" else values[0].dtype
-        batch = np.zeros((len(values), max(map(len, values)), *values[0].shape[1:]), dtype)
+        batch = np.empty((len(values), max(map(len, values)), *values[0].shape[1:]), dtype)
         for target, value in zip(batch, values, strict=True):
-            target[: len(value)] = value
+            target[: len(value)], target[len(value) :] = value, self._padding[column]
         return torch.from_numpy(batch)
 
 

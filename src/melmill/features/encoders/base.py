@@ -68,9 +68,10 @@ class Encoder(Feature):
             raise SettingError(
                 f"{self.checkpoint.name} is a model of type {found}; this feature takes {', '.join(self.model_types)}"
             )
-        if (rate := self.checkpoint.preprocessor.get("sampling_rate", self.sample_rate)) != self.sample_rate:
-            raise SettingError(f"{self.checkpoint.name} expects audio at {rate} Hz; only 16 kHz models are supported")
         self.describe()
+        if (rate := self.checkpoint.preprocessor.get("sampling_rate", self.sample_rate)) != self.sample_rate:
+            wanted = f"{self.sample_rate / 1000:g} kHz"
+            raise SettingError(f"{self.checkpoint.name} expects audio at {rate} Hz; only {wanted} models are supported")
         self.device = device
         # Batches gain nothing on a CPU, and without them a clip's value is the same to the bit in any company.
         self.batch_seconds = _GPU_BATCH_SECONDS if device != "cpu" and self.pads_exactly else 0.0
