@@ -72,7 +72,7 @@ class Bucket:
 
     def __call__(self, environ, respond):
         key = environ["PATH_INFO"].encode("latin-1").decode()[1:].partition("/")[2]
-        signature = environ.get("HTTP_AUTHORIZATION")
+        signature = environ.get("HTTP_AUTHORIZATION") or environ["QUERY_STRING"].partition("X-Amz-Credential=")[2]
         request = Request(environ["REQUEST_METHOD"], key, environ.get("HTTP_RANGE"), bool(signature))
         self.requests.append(request)
         time.sleep(self.delay)
@@ -137,3 +137,17 @@ def bucket(s3_service, monkeypatch):
     yield made
     server.shutdown()
     thread.join()
+    _end_client_thread(remote._services)
+
+
+def _end_client_thread(services):
+    """Later tests expect builds to fork, which they do not beside another thread."""
+    from fsspec import asyn
+
+    for service in services.values():
+        service.files.close_session(service.files.loop, service.files._s3creator)
+    if loop := asyn.loop[0]:
+        asyn.sync(loop, loop.shutdown_default_executor)
+        loop.call_soon_threadsafe(loop.stop)
+        asyn.iothread[0].join()
+        asyn.loop[0] = asyn.iothread[0] = None

@@ -107,6 +107,14 @@ def test_a_profile_is_used_and_no_keys_are_needed(bucket, monkeypatch, tmp_path)
     assert remote.read(url) == DATA and bucket.requests[-1].signed
 
 
+def test_many_ranges_outlast_trouble_too(bucket):
+    url = bucket.put("k", DATA)
+    bucket.fail(503, "cut", "drop")
+    found = remote.read_ranges([remote.Range(url, start, start + 9) for start in range(0, 600, 100)])
+    assert found == [DATA[start : start + 9] for start in range(0, 600, 100)]
+    assert all(request.signed for request in bucket.requests)
+
+
 def test_a_forked_process_reads_too(bucket):
     url = bucket.put("k", DATA)
     assert remote.read(url) == DATA

@@ -8,7 +8,6 @@ import numpy as np
 from melmill.corpus.outline import Outline
 from melmill.store.arrays import is_present
 from melmill.store.folder import stored_format
-from melmill.store.upkeep import stored_size
 from melmill.store.view import Store
 from melmill.suspects import KINDS, rank_suspects
 from melmill.suspects.evidence import Evidence
@@ -19,14 +18,14 @@ _SHOWN = ("id", "speaker", "text")
 def describe(store: Store) -> dict[str, Any]:
     suspects = rank_suspects(Evidence(store), store)
     return {
-        "format": stored_format(store.path),
+        "format": stored_format(store.index.root),
         "source": str(store.source),
         "corpus": msgspec.to_builtins(_outline(store)),
         "complete": store.complete,
         "clips": len(store),
         "speakers": len(set(store.speakers) - {None}),
         "seconds": float(store.seconds.sum()),
-        "bytes": stored_size(store.path),
+        "bytes": store.size,
         "columns": {name: {"type": each.type, "origin": each.origin} for name, each in store.columns.named.items()},
         "features": {column: describe_column(store, column) for column in store.features},
         "decisions": count_decisions(store),

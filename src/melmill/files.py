@@ -5,10 +5,11 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
 from melmill.errors import ClipError
 
+Folder = TypeVar("Folder", bound=Any)  # a path or a URL
 TEMPORARY = f".{'[0-9a-f]' * 16}.tmp"  # a glob for what `temporary_name` gives, and so for what a kill leaves
 
 
@@ -46,7 +47,7 @@ def atomic_file(path: Path) -> Iterator[BinaryIO]:
         temporary.unlink(missing_ok=True)
 
 
-def below(folder: Path, name: str) -> Path:
+def below(folder: Folder, name: str) -> Folder:
     """`folder/name` for a name made from a user's id or speaker, refusing one that would lead elsewhere."""
     if "\0" in name or any(part in ("", ".", "..") or len(part.encode()) > 255 for part in name.split("/")):
         raise ClipError("unusable name", f"{name!r} cannot be a file name inside {folder}; change the id or speaker")

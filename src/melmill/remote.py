@@ -10,7 +10,7 @@ import random
 import re
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -27,6 +27,7 @@ PAUSE = 0.25  # seconds at most before the second attempt; each later pause may 
 CONNECTIONS = 32  # requests under way at once, in one process
 ABSENT = ""  # the version of an object that is not there
 
+_LINK_SECONDS = 300
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://?(.*)", re.DOTALL)  # `Path` makes one slash of the two
 _USER = re.compile(r"^(?:[^/]*:.*|[^/]*)@", re.DOTALL)  # a secret key may hold slashes
 _HUB_USER = re.compile(r"^(?:[^/@]*:[^/]*|hf_\w+)@")  # in other places there, @ names a revision
@@ -37,6 +38,33 @@ _KEYS = {
     "hf": "HF_TOKEN, or run `hf auth login`",
 }
 _ENDPOINTS = {"s3": "AWS_ENDPOINT_URL", "gs": "STORAGE_EMULATOR_HOST", "hf": "HF_ENDPOINT"}
+
+
+class Url(str):
+    """A checked URL, with the little of a path's manner that code for either needs."""
+
+    def __truediv__(self, name: str) -> "Url":
+        return Url(f"{self}/{name}")
+
+    @property
+    def name(self) -> str:
+        return self.rpartition("/")[2]
+
+    def read_bytes(self) -> bytes:
+        try:
+            return read(self)
+        except MissingObjectError:
+            raise FileNotFoundError(self) from None
+
+
+class Range(NamedTuple):
+    url: str
+    start: int
+    end: int
+
+    @property
+    def size(self) -> int:
+        return self.end - self.start
 
 
 class Object(NamedTuple):
@@ -59,7 +87,7 @@ def shown(place: str | os.PathLike[str]) -> str:
     return f"{scheme}://{(_HUB_USER if scheme == 'hf' else _USER).sub('', rest)}"
 
 
-def checked(place: str | os.PathLike[str]) -> str:
+def checked(place: str | os.PathLike[str]) -> Url:
     """A URL in its one spelling, with no last slash. Refuses other schemes, and credentials in it."""
     url = shown(place)
     scheme, _, rest = url.partition("://")
@@ -69,7 +97,11 @@ def checked(place: str | os.PathLike[str]) -> str:
         raise SettingError(f"{url} was given with credentials in the URL; take them out, and set {_KEYS[scheme]}")
     if not rest.partition("/")[0]:
         raise SettingError(f"{url} names no bucket; write {scheme}://BUCKET/PATH")
-    return url.rstrip("/")
+    return Url(url.rstrip("/"))
+
+
+def path_or_url(place: str | os.PathLike[str]) -> Path | Url:
+    return checked(place) if is_url(place) else Path(place)
 
 
 def local(place: str | os.PathLike[str], remedy: str) -> Path:
@@ -104,6 +136,15 @@ def read(url: str, start: int = 0, end: int | None = None, *, version: str | Non
     return _request(url, "read", lambda service, path: service.read(path, start, end, version))
 
 
+def read_ranges(ranges: Sequence[Range]) -> list[bytes]:
+    """`read` of many ranges of one service at once, at less cost for each. None may be empty."""
+    if not ranges:
+        return []
+    quick = _request(ranges[0].url, "read", lambda service, path: service.read_quickly(ranges))
+    again = iter(each(lambda one: read(*one), (one for one, data in zip(ranges, quick, strict=True) if data is None)))
+    return [next(again) if data is None else data for data in quick]
+
+
 def open_object(found: Object, buffer: int = 1 << 20) -> io.BufferedReader:
     """A seekable file on one version of an object. Each request asks for `buffer` bytes or more."""
     return io.BufferedReader(_ObjectFile(found), buffer)
@@ -126,7 +167,7 @@ def replace(url: str, content: bytes, version: str) -> None:
 def delete(url: str) -> None:
     """Delete one object, if it is there."""
     try:
-        _request(url, "delete", lambda service, path: service.files.rm_file(path))
+        _request(url, "delete", lambda service, path: service.delete(path))
     except MissingObjectError:
         return
 
@@ -199,8 +240,15 @@ class _Service:
         else:
             self.files.pipe_file(path, content)
 
+    def delete(self, path: str) -> None:
+        self.files.rm_file(path)
+
     def read(self, path: str, start: int, end: int | None, version: str | None) -> bytes:
         raise NotImplementedError
+
+    def read_quickly(self, ranges: Sequence[Range]) -> Sequence[bytes | None]:
+        """None for each that is left to `read`."""
+        return [None] * len(ranges)
 
     def replace(self, path: str, content: bytes, version: str) -> None:
         raise NotImplementedError
@@ -211,11 +259,13 @@ class _S3(_Service):
         from s3fs import S3FileSystem
 
         settings = {"max_pool_connections": CONNECTIONS, "retries": {"total_max_attempts": 1}}  # `_request` retries
+        settings["signature_version"] = "s3v4"
         options = {"config_kwargs": settings, "max_concurrency": 2, "use_listings_cache": False}
         self.files = S3FileSystem(skip_instance_cache=True, **options)
         if self.files.connect()._request_signer._credentials is None:  # a public bucket needs none
             self.files = S3FileSystem(skip_instance_cache=True, anon=True, **options)
         self.files.retries = 2  # so that one bad page does not start a long listing again
+        self._links: dict[str, tuple[float, str]] = {}  # signed ones, and until when they are used
 
     def read(self, path: str, start: int, end: int | None, version: str | None) -> bytes:
         from fsspec.asyn import sync
@@ -233,6 +283,33 @@ class _S3(_Service):
                 body.close()
 
         return sync(self.files.loop, get)
+
+    def read_quickly(self, ranges: Sequence[Range]) -> Sequence[bytes | None]:
+        """Making and signing a request costs botocore several times what sending it does, so one link serves many."""
+        import asyncio
+
+        from botocore.awsrequest import AWSPreparedRequest
+        from fsspec.asyn import sync
+
+        async def get(one: Range) -> bytes | None:
+            try:
+                if self._links.get(one.url, (0.0, ""))[0] < time.time():
+                    link = await self.files._url(one.url, expires=2 * _LINK_SECONDS)
+                    self._links[one.url] = time.time() + _LINK_SECONDS, link
+                headers = {"Range": f"bytes={one.start}-{one.end - 1}"}
+                request = AWSPreparedRequest("GET", self._links[one.url][1], headers, None, False)
+                answer = await self.files._s3._endpoint.http_session.send(request)
+                if answer.status_code == 206 and len(data := await answer.content) == one.size:
+                    return data
+            except Exception:  # `read` tries again, and explains
+                pass
+            self._links.pop(one.url, None)
+            return None
+
+        async def get_all() -> list[bytes | None]:
+            return await asyncio.gather(*map(get, ranges))
+
+        return sync(self.files.loop, get_all)
 
     def replace(self, path: str, content: bytes, version: str) -> None:
         self.files.pipe_file(path, content, **({"IfMatch": version} if version else {"mode": "create"}))
@@ -264,6 +341,15 @@ class _Hub(_Service):
 
         self.files = HfFileSystem(skip_instance_cache=True)
         self._pinned: dict[tuple[str, str], str] = {}
+        self._committing = threading.Lock()  # each write is a commit, and those made at once conflict
+
+    def put(self, path: str, content: bytes | Path) -> None:
+        with self._committing:
+            super().put(path, content)
+
+    def delete(self, path: str) -> None:
+        with self._committing:
+            super().delete(path)
 
     def stat(self, path: str) -> dict[str, Any]:
         return self.files.info(path, refresh=True, expand_info=True)
@@ -271,6 +357,8 @@ class _Hub(_Service):
     def read(self, path: str, start: int, end: int | None, version: str | None) -> bytes:
         if version:
             path = self._pinned.get((path, version)) or self._pin(path, version)
+        elif end is None:
+            self.files.invalidate_cache(path)  # or it would stop at an earlier version's end
         with self.files.open(path, "rb", cache_type="none") as file:
             file.seek(start)
             return file.read(-1 if end is None else end - start)

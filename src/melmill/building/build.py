@@ -6,7 +6,6 @@ import re
 import time
 from collections.abc import Sequence
 from contextlib import nullcontext
-from pathlib import Path
 from typing import Any
 
 from melmill.building.cluster import connect
@@ -21,6 +20,7 @@ from melmill.corpus.source import read_corpus
 from melmill.errors import CorpusError, SettingError
 from melmill.features.recipes import gather_requests
 from melmill.features.request import Request
+from melmill.remote import local, shown
 
 MOST_JOBS = 1024
 PathLike = str | os.PathLike[str]
@@ -86,7 +86,8 @@ def build(
         Called as often, with a `Status` that also has the stage, its seconds of audio and the time left.
     """
     started = time.perf_counter()
-    root, part, workers = Path(store).absolute(), _parse_shard(shard), _check_jobs(jobs)
+    root = local(store, f"build in a folder, and then send that with: melmill pack FOLDER {shown(store)}").absolute()
+    part, workers = _parse_shard(shard), _check_jobs(jobs)
     requests = gather_requests([features] if isinstance(features, str) else list(features), recipe)
     if device != "cpu" and scheduler is None:
         from melmill.features.encoders.device import check_device

@@ -52,7 +52,7 @@ def cut_again(
     stored = {name: Column(Absent(info), info, False) for name, info in index.head.features.items()} if index else {}
     with tempfile.TemporaryDirectory() as scratch:
         context = Context(Path(scratch), stored | {_SAMPLES: Column(feature, info, True)})
-        context.reader = ShardReader(index.root) if index else context.reader
+        context.reader = (index.reader or ShardReader(index.root)) if index else context.reader
         for work in cut(Task(str(path), tasks), context):
             compute([work], context, [_SAMPLES])
             if not work.has(_SAMPLES):

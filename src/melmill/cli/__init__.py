@@ -27,6 +27,10 @@ class _Commands(click.Group):
             raise click.UsageError(unknown("command", cmd_name, _COMMANDS), ctx)
         return import_module(f"melmill.cli.{cmd_name.replace('-', '_')}").command
 
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        ctx.meta["arguments"] = tuple(args)  # for a message that gives the command to run instead
+        return super().resolve_command(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             with log_to_stderr():

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 
 
 @click.command("build")
-@click.argument("source", type=PATH)
-@common.store_argument
+@click.argument("source", type=common.PATH_OR_URL)
+@common.built_store_argument
 @click.option("-f", "--feature", "features", multiple=True, metavar="NAME[:key=value,...]", help="Repeatable.")
 @click.option("--recipe", metavar="NAME|FILE", help="A built-in recipe or a TOML file. -f adds to it.")
 @click.option("--cut", metavar="KIND[:key=value,...]", help="Cut recordings into clips by speech, silence or text.")

@@ -5,14 +5,13 @@ from pathlib import Path
 import click
 
 from melmill.cli import common
-from melmill.cli.common import PATH
 from melmill.errors import SettingError
 from melmill.export import FORMATS
 
 
 @click.command("export")
 @common.store_argument
-@click.argument("out", type=PATH)
+@click.argument("out", type=common.PATH_OR_URL)
 @click.option("--format", required=True, type=click.Choice(FORMATS))
 @click.option(
     "-f", "--feature", "features", multiple=True, metavar="COLUMN", help="Only these, and clips that have them."
@@ -35,7 +34,7 @@ def command(
     prune: bool,
     as_json: bool,
 ) -> None:
-    """Write STORE to the folder OUT in another program's format."""
+    """Write STORE to OUT, a folder or a URL, in another program's format."""
     from melmill.export import export
     from melmill.store.reader import open_whole
 

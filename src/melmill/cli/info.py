@@ -20,10 +20,9 @@ def command(store: Path, as_json: bool) -> None:
     """Describe STORE: its clips, columns, features, failures and suspect clips."""
     from melmill.corpus.outline import Outline
     from melmill.describe import describe
-    from melmill.store.folder import existing_store
-    from melmill.store.view import Store
+    from melmill.store.reader import open_built
 
-    facts = describe(Store(existing_store(store)))
+    facts = describe(open_built(store))
     if as_json:
         common.show_json(facts)
         return

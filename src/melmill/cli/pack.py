@@ -1,24 +1,62 @@
 """`melmill pack`."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
 from melmill.cli import common
 from melmill.cli.common import count, say, size_text
+from melmill.errors import SettingError
 
 
 @click.command("pack")
 @common.store_argument
+@click.argument("to", type=common.PATH_OR_URL, required=False)
 @click.option(
     "--dtype",
     multiple=True,
     metavar="[COLUMN=]TYPE",
     help="Halve columns: float16 for frames, int16 for waveforms. Repeatable.",
 )
+@click.option("--prune", is_flag=True, help="Go on even if that takes much from the store at TO, or replaces it.")
+@click.option(
+    "--keep-days",
+    type=click.FloatRange(0),
+    default=14,
+    show_default=True,
+    help="How long the bucket keeps superseded objects for readers that opened it earlier.",
+)
 @common.json_option
-def command(store: Path, dtype: tuple[str, ...], as_json: bool) -> None:
-    """Put each clip's features side by side, and drop superseded data."""
+def command(store: Path, to: Path | None, dtype: tuple[str, ...], as_json: bool, **options: Any) -> None:
+    """Put each clip's features side by side, and drop superseded data; or send STORE to a bucket.
+
+    If TO is a URL, STORE is left as it is, and what has changed is sent there in large objects. If STORE is a URL,
+    it is brought back to the folder TO.
+    """
+    if to is None:
+        _pack(store, dtype, as_json)
+    elif dtype:
+        raise SettingError("--dtype changes a store in its folder; run `melmill pack FOLDER --dtype ...` by itself")
+    else:
+        _transfer(store, to, as_json, options)
+
+
+def _transfer(store: Path, to: Path, as_json: bool, options: dict[str, Any]) -> None:
+    import msgspec
+
+    from melmill.store.transfer import transfer
+
+    with common.progress_bar("Copying") as progress:
+        result = transfer(store, to, progress, **options)
+    say(f"Copied {size_text(result.moved)}. {to} is up to date with {store}, which takes {size_text(result.size)}.")
+    if result.deleted or result.retired:
+        say(f"Deleted {count(result.deleted, 'superseded object')}, and kept {result.retired:,} for earlier readers.")
+    if as_json:
+        common.show_json(msgspec.to_builtins(result))
+
+
+def _pack(store: Path, dtype: tuple[str, ...], as_json: bool) -> None:
     import msgspec
 
     from melmill.store.pack import pack

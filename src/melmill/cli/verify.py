@@ -7,6 +7,7 @@ import click
 
 from melmill.cli import common
 from melmill.cli.common import count, show, size_text
+from melmill.remote import is_url
 
 
 @click.command("verify")
@@ -25,9 +26,8 @@ def command(store: Path, as_json: bool) -> None:
     else:
         for damage in verdict.damage:
             show(f"Damaged: {damage.file} {damage.problem}" + "".join(f"\n  {clip}" for clip in damage.clips))
-        found = (
-            f"{len(verdict.damage):,} damaged; run the build again to repair them" if verdict.damage else "no damage"
-        )
+        remedy = f"run `melmill pack STORE {store}`" if is_url(store) else "run the build"
+        found = f"{len(verdict.damage):,} damaged; {remedy} again to repair them" if verdict.damage else "no damage"
         show(f"Checked {count(verdict.files, 'file')} ({size_text(verdict.size)}): {found}.")
         if not verdict.complete:
             show("The store is unfinished: its build is running or was stopped.")

@@ -21,6 +21,7 @@ from melmill.errors import ClipError, CorpusError, MelmillError, SettingError, u
 from melmill.export.folder import output_folder
 from melmill.extras import require
 from melmill.features.encoders.device import check_torch_device
+from melmill.remote import local
 
 PathLike = str | os.PathLike[str]
 Work = dict[str, Callable[[], int]]  # each step returns the number of records that came through it
@@ -77,7 +78,7 @@ def build_dialogues(
     >>> summary = build_dialogues("talks.jsonl", "out", noise="noise", checkpoint="checkpoint", max_noise=40)
     >>> summary.clips, summary.failed
     """
-    path, root = Path(source).expanduser().absolute(), Path(out).expanduser().resolve()
+    path, root = Path(source).expanduser().absolute(), local(out, "name a folder").expanduser().resolve()
     chosen = _chosen_steps([steps] if isinstance(steps, str) else list(steps))
     _check_place(root)
     with output_folder(root, "dialogue", prune=prune) as folder:

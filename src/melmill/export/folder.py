@@ -20,6 +20,7 @@ from melmill.errors import DamageError, MelmillError
 from melmill.export.ledger import Account, Ledger, checksum, is_damaged, read_ledger, source_marks
 from melmill.export.moves import folders, move, put_back, scratch, spare_copy, sync_all
 from melmill.files import publish
+from melmill.remote import local
 
 CACHE = ".melmill"  # holds stores that only save time
 _NAMED = 3  # files in a message
@@ -28,7 +29,7 @@ _NAMED = 3  # files in a message
 @contextmanager
 def output_folder(out: Path, name: str, source: Path | None = None, prune: bool = False) -> Iterator["OutputFolder"]:
     """Hold `out` for the job `name`. Unless the block calls `publish`, the folder is left as it was."""
-    root = out.resolve()
+    root = local(out, "name a folder").resolve()
     if root.exists() and not root.is_dir():
         raise MelmillError(f"{root} is a file; name a folder for the output")
     # Its name is fixed, so that what a killed run left is cleared by the next.
@@ -36,7 +37,8 @@ def output_folder(out: Path, name: str, source: Path | None = None, prune: bool 
     folder = None
     try:
         with scratch(staging):
-            folder = OutputFolder(root, staging, [""] if source is None else source_marks(source, root), prune)
+            marks = [""] if source is None else source_marks(source, root)
+            folder = OutputFolder(root, staging, f"{LEDGER}{name}.json", marks, prune)
             try:
                 yield folder
             except MelmillError as error:
@@ -54,10 +56,10 @@ def output_folder(out: Path, name: str, source: Path | None = None, prune: bool 
 class OutputFolder:
     """Files are named by their path below `root`. Those of an earlier run that this one lacks are withdrawn."""
 
-    def __init__(self, root: Path, staging: Path, source: list[str], prune: bool) -> None:
-        self.root, self._staging, self._prune = root, staging, prune
-        self._ledger = staging.with_suffix(".json")
-        ledger = read_ledger(self._ledger)
+    def __init__(self, root: Any, staging: Path, ledger_name: str, source: list[str], prune: bool) -> None:
+        self.root, self._staging, self._prune = root, staging, prune  # the root is a Path, or in a bucket a Url
+        self._ledger = root / ledger_name
+        ledger = self._read_ledger()
         self._before = ledger.account_of(source)
         self._others = [known for known in ledger.accounts if known is not self._before]
         self._after = Account(source, dict(self._before.clips))
@@ -103,7 +105,7 @@ class OutputFolder:
 
     def take_over(self, names: Iterable[str], clips: Mapping[str, list[str]]) -> None:
         """Count as an earlier run's the files of a melmill that kept no ledger. `clips` are by group, as in `count`."""
-        self._before.files = {name: [checksum(self.root / name)] for name in names if (self.root / name).is_file()}
+        self._before.files = {name: [self._checksum(name)] for name in names if self._size(name) is not None}
         self._before.clips, self._after.clips = dict(clips), dict(clips)
 
     def keep(self, prefixes: tuple[str, ...]) -> None:
@@ -116,7 +118,7 @@ class OutputFolder:
 
     def strangers(self, pattern: str) -> list[str]:
         """The files that match, and are not from this source."""
-        names = (path.relative_to(self.root).as_posix() for path in self.root.glob(pattern))
+        names = self._matching(pattern)
         return sorted(name for name in names if name not in self._after.files and name not in self._before.files)
 
     def current(self, path: str | Path) -> Path:
@@ -195,22 +197,14 @@ class OutputFolder:
 
         def record(files: dict[str, list[int]]) -> None:
             accounts = [account for account in (replace(after, files=files), *self._others) if account.files]
-            data = Ledger(accounts, dict(features or {})).encoded()
-            if not accounts:
-                self._ledger.unlink(missing_ok=True)
-            elif not self._ledger.is_file() or self._ledger.read_bytes() != data:
-                (draft := self.draft()).write_bytes(data)
-                publish(draft, self._ledger)
+            self._record(Ledger(accounts, dict(features or {})))
 
-        changes = bool(leaving or self._drafts)
-        with ExitStack() as undo:
-            if changes:
-                undo.callback(put_back, self._ledger, spare_copy(self._ledger, self.draft()))
-                # After a kill either version of a file may be there, and both are ours.
-                record(before.files | {name: before.files.get(name, []) + new for name, new in after.files.items()})
-                self._swap(leaving, undo)
+        if changes := bool(leaving or self._drafts):
+            # After a kill either version of a file may be there, and both are ours.
+            both = before.files | {name: before.files.get(name, []) + new for name, new in after.files.items()}
+            self._change(leaving, lambda: record(both), lambda: record(after.files))
+        else:
             record(after.files)
-            undo.pop_all()
         self._spare_cache = None
         self._remove_empty(before.files.keys() - after.files)
         lost = (len(set(clips).difference(after.clips[group])) for group, clips in before.clips.items())
@@ -220,29 +214,67 @@ class OutputFolder:
 
     def _note(self, name: str, size: int, wanted: int) -> bool:
         """Enter a file of this run. True if it is there already, whoever wrote it."""
-        self._after.files[name], path = [wanted], self.root / name
-        return path.is_file() and path.stat().st_size == size and checksum(path) == wanted
+        self._after.files[name] = [wanted]
+        return self._size(name) == size and self._checksum(name) == wanted
 
     def _leaving(self) -> list[str]:
         """The files that are replaced or withdrawn, lists first."""
         names = [*self._drafts, *(name for name in self._before.files if name not in self._after.files)]
         names += [name for pattern in self._claims for name in self.strangers(pattern)]
         names = [*self._lists, *reversed(names)] if names else []
-        return [name for name in dict.fromkeys(names) if os.path.lexists(self.root / name)]
+        return [name for name in dict.fromkeys(names) if self._exists(name)]
 
     def _may_remove(self, name: str) -> bool:
-        path, known = self.root / name, self._before.files.get(name, [])
-        if not path.is_file():
+        known = self._before.files.get(name, [])
+        if self._size(name) is None:
             return False
-        if name.startswith(f"{CACHE}/") or checksum(path) in known + self._after.files.get(name, []):
+        if name.startswith(f"{CACHE}/") or self._checksum(name) in known + self._after.files.get(name, []):
             return True
-        return bool(known) and is_damaged(path, self._drafts.get(name))
+        return bool(known) and self._is_damaged(name)
 
     def _refusal(self, names: list[str], problem: str, remedy: str) -> MelmillError:
         first, *rest = sorted(names)
         listed = ", ".join(rest[:_NAMED] + ["..."] * (len(rest) > _NAMED))
         more = f" (likewise {len(rest):,} more: {listed})" if rest else ""
         return MelmillError(f"{self.root / first} {problem}{more}. Nothing was changed; {remedy}")
+
+    # The rest is what a bucket does otherwise.
+
+    def _size(self, name: str) -> int | None:
+        """None unless it is a file."""
+        return path.stat().st_size if (path := self.root / name).is_file() else None
+
+    def _exists(self, name: str) -> bool:
+        return os.path.lexists(self.root / name)
+
+    def _checksum(self, name: str) -> int:
+        return checksum(self.root / name)
+
+    def _is_damaged(self, name: str) -> bool:
+        return is_damaged(self.root / name, self._drafts.get(name))
+
+    def _matching(self, pattern: str) -> Iterator[str]:
+        return (path.relative_to(self.root).as_posix() for path in self.root.glob(pattern))
+
+    def _read_ledger(self) -> Ledger:
+        return read_ledger(self._ledger)
+
+    def _record(self, ledger: Ledger) -> None:
+        data = ledger.encoded()
+        if not ledger.accounts:
+            self._ledger.unlink(missing_ok=True)
+        elif not self._ledger.is_file() or self._ledger.read_bytes() != data:
+            (draft := self.draft()).write_bytes(data)
+            publish(draft, self._ledger)
+
+    def _change(self, leaving: list[str], before: Callable[[], None], after: Callable[[], None]) -> None:
+        """Bring in the drafts between two writes of the ledger."""
+        with ExitStack() as undo:
+            undo.callback(put_back, self._ledger, spare_copy(self._ledger, self.draft()))
+            before()
+            self._swap(leaving, undo)
+            after()
+            undo.pop_all()
 
     def _swap(self, leaving: list[str], undo: ExitStack) -> None:
         """All the old files leave before a new one comes, so that no reader sees a mixture."""

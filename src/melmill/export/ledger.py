@@ -12,6 +12,7 @@ import xxhash
 
 from melmill.errors import ClipError
 from melmill.files import below
+from melmill.remote import Url
 from melmill.store.folder import file_checksum
 
 _PIECE = 1 << 20
@@ -26,9 +27,10 @@ class Account(msgspec.Struct):
     is_corpus_split: bool = False  # whether the files are named after a split that the store had
 
 
-class Ledger(msgspec.Struct):
+class Ledger(msgspec.Struct, omit_defaults=True):
     accounts: list[Account] = []
     features: dict[str, Any] = {}  # for people: what made each column
+    versions: dict[str, tuple[str, int]] = {}  # in a bucket: by name, an object's version and the checksum of that
 
     def account_of(self, source: list[str]) -> Account:
         return next((known for known in self.accounts if set(known.source) & set(source)), Account())
@@ -44,16 +46,16 @@ class _Sizes(msgspec.Struct):
     sizes: dict[str, list[int]]
 
 
-def read_ledger(path: Path) -> Ledger:
+def read_ledger(path: Path | Url) -> Ledger:
     """One that cannot be read vouches for nothing, so no file is replaced on its word."""
     with suppress(FileNotFoundError, ValueError, TypeError, ClipError):
         fields = json.loads(path.read_bytes())
-        if "sizes" in fields:
+        if "sizes" in fields and isinstance(path, Path):
             return Ledger([_by_size(path.parent, msgspec.convert(fields, _Sizes))])
         ledger = msgspec.convert(fields, Ledger)
         for account in ledger.accounts:
             for name in account.files:
-                below(path.parent, name)
+                below(Path(), name)
         return ledger
     return Ledger()
 
@@ -68,12 +70,13 @@ def _by_size(root: Path, known: _Sizes) -> Account:
     return account
 
 
-def source_marks(source: Path, root: Path) -> list[str]:
+def source_marks(source: Path, root: Path | Url) -> list[str]:
     """A source is known by its place, and by the way to it from the output, since the two may move together.
 
     A store is also known, wherever it goes, by the moment of its making: the file that marks it is never written again.
     """
-    places = str(source.resolve()), os.path.relpath(source.resolve(), root)
+    places = [str(source.resolve())]
+    places += [os.path.relpath(places[0], root.resolve())] if isinstance(root, Path) else []
     made = (f"made {marker.stat().st_mtime_ns}" for marker in source.glob("melmill-format-*"))
     return [xxhash.xxh3_64_hexdigest(os.fsencode(mark)) for mark in (*places, *made)]
 

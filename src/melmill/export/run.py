@@ -14,10 +14,12 @@ import msgspec
 
 from melmill.errors import MelmillError, SettingError, StoreError, unknown
 from melmill.export import FORMATS, Exported
+from melmill.export.bucket import bucket_folder
 from melmill.export.clips import describe_features, written_ids
 from melmill.export.folder import OutputFolder, output_folder
 from melmill.export.splits import every_split, file_names, ids_so_far, named_split, narrowed, outdated_splits
 from melmill.features.settings import with_settings
+from melmill.remote import Url, path_or_url
 from melmill.store.reader import open
 from melmill.store.view import Store
 
@@ -39,17 +41,18 @@ def run_export(
         raise StoreError(f"{store.path} has no clips to export; see `melmill info`")
     if not len(store := narrowed(store, where, split)):
         raise StoreError(f"no clip of {store.path} passes {where!r}, so there is nothing to export; see `melmill list`")
-    if store.path.is_dir() and Path(out).resolve().is_relative_to(store.path.resolve()):
+    if _is_inside(out := path_or_url(out), store.path):
         raise MelmillError(f"{out} is inside the store; export to another folder")
     module = import_module(f"melmill.export.{format.replace('-', '_')}")
     settings, whole = _settings(module.export, options, format), open(store.path)
     parts = _parts(module, store, split)
-    outdated = outdated_splits(Path(out), format, parts, whole, split is not None, prune)
+    outdated = outdated_splits(out, format, parts, whole, split is not None, prune)
     total, moved = Exported(0), set[str]()
     made: list[tuple[str, OutputFolder, Store, Exported]] = []
     with ExitStack() as stack:
         for name, clips in (dict.fromkeys(outdated, whole[:0]) | parts).items():
-            folder = stack.enter_context(output_folder(Path(out), f"{name}.{format}".lstrip("."), store.path, prune))
+            job = f"{name}.{format}".lstrip("."), store.index.root, prune
+            folder = stack.enter_context(bucket_folder(out, *job) if isinstance(out, Url) else output_folder(out, *job))
             result = module.export(clips, folder, name, **settings) if name in parts else Exported(0)
             total.failed += result.failed
             made.append((name, folder, clips, result))
@@ -75,6 +78,12 @@ def run_export(
             total.written += result.written * changed
             total.reused += result.reused + result.written * (not changed)
     return total
+
+
+def _is_inside(out: Path | Url, store: Path | Url) -> bool:
+    if isinstance(out, Url) or isinstance(store, Url):
+        return f"{out}/".startswith(f"{store}/")
+    return store.is_dir() and out.resolve().is_relative_to(store.resolve())
 
 
 def _settings(write: Callable[..., Exported], options: Mapping[str, Any], format: str) -> dict[str, Any]:

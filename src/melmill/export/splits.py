@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from fnmatch import fnmatch
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from melmill.corpus.outputs import LEDGER
 from melmill.errors import MelmillError, SettingError
 from melmill.export.ledger import read_ledger, source_marks
+from melmill.remote import Url, listing
 from melmill.store.split import ALL, TEST, TRAIN, VALIDATION, usual_split
 from melmill.store.view import Store
 
@@ -62,15 +64,16 @@ def ids_so_far(clips: Store, whole: Store) -> set[str]:
 
 
 def outdated_splits(
-    out: Path, format: str, parts: Mapping[str, Store], whole: Store, is_named: bool, prune: bool
+    out: Path | Url, format: str, parts: Mapping[str, Store], whole: Store, is_named: bool, prune: bool
 ) -> list[str]:
     """The other splits of this store and format in `out` that must be withdrawn before `parts` are published.
 
     Those that the corpus has emptied go unasked, if no split `is_named`. Any that shares a clip goes only with `prune`.
     """
-    marks, suffix, outdated = source_marks(whole.path, out.resolve()), f".{format}.json", []
+    marks, suffix, outdated = source_marks(whole.index.root, out), f".{format}.json", []
     ids = {id for name, clips in parts.items() if name != ALL for id in ids_so_far(clips, whole)}
-    for path in sorted(out.glob(f"{LEDGER}*{suffix}")):
+    paths = out.glob(f"{LEDGER}*") if isinstance(out, Path) else (Url(found.url) for found in listing(out))
+    for path in sorted(path for path in paths if path == out / path.name and fnmatch(path.name, f"{LEDGER}*{suffix}")):
         if (name := path.name.removeprefix(LEDGER).removesuffix(suffix)) in (*parts, ALL):
             continue
         account = read_ledger(path).account_of(marks)

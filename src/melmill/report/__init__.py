@@ -8,12 +8,13 @@ from typing import NamedTuple
 from melmill import __version__
 from melmill.errors import MissingValueError, SettingError
 from melmill.files import atomic_file
+from melmill.remote import Url, local
 from melmill.report.choice import choose
 from melmill.report.exhibits import draw
 from melmill.report.listing import full_size, listing
 from melmill.report.overview import overview
 from melmill.report.page import encode, page
-from melmill.store.folder import existing_store
+from melmill.store.reader import open_built
 from melmill.store.view import Store
 from melmill.suspects import rank_suspects
 from melmill.suspects.evidence import Evidence
@@ -52,8 +53,8 @@ def report(
     progress
         Called with the number of clips drawn and the number to draw.
     """
-    opened = Store(existing_store(store)).select(where=where)
-    path = _destination(opened.path.resolve(), out)
+    opened = open_built(store).select(where=where)
+    path = _destination(opened.path, out)
     asked = _positions(opened, [clips] if isinstance(clips, str) else clips, where)
     evidence = Evidence(opened)
     suspects = rank_suspects(evidence, opened)
@@ -71,11 +72,13 @@ def report(
     return Written(path, len(html), len(opened), len({suspect.id for suspect in suspects}))
 
 
-def _destination(store: Path, out: str | os.PathLike[str] | None) -> Path:
+def _destination(place: Path | Url, out: str | os.PathLike[str] | None) -> Path:
+    store = Path(place).resolve()
     name = f"{store.name}-report.html"
     if out is None:
         return store.parent / name if Path.cwd().is_relative_to(store) else Path(name)
-    path = Path(out) / name if Path(out).is_dir() else Path(out)
+    path = local(out, "give -o a file on this machine")
+    path = path / name if path.is_dir() else path
     if path.resolve().is_relative_to(store):
         raise SettingError(f"{path} is inside the store, which holds only its own files; choose another place with -o")
     if path.exists() and not path.is_file():

@@ -14,7 +14,6 @@ from melmill.describe import describe_column
 from melmill.report.wording import shortened, without_folders
 from melmill.store.arrays import is_present, to_numpy
 from melmill.store.records import path_text
-from melmill.store.upkeep import stored_size
 from melmill.store.view import Store
 from melmill.suspects import KINDS, Suspect
 
@@ -33,12 +32,12 @@ def overview(store: Store, suspects: Sequence[Suspect], pitch: np.ndarray) -> di
         histogram("Median pitch", "Hz", pitch),
     ]
     return {
-        "name": path_text(store.path.resolve().name),
+        "name": path_text((store.path.resolve() if isinstance(store.path, Path) else store.path).name),
         "source": path_text(store.source.name),
         "complete": store.complete,
         "clips": len(store),
         "seconds": float(store.seconds.sum()),
-        "bytes": stored_size(store.path),
+        "bytes": store.size,
         "speakerCount": len(set(store.speakers) - {None}),
         "suspectCount": len(suspect_ids),
         "kinds": {kind: kinds[kind] for kind in KINDS if kinds[kind]},

@@ -75,6 +75,8 @@ class FlatStore(Store):
         their shapes and values show. None if neither fits.
     """
 
+    path: Path
+
     def _load_store(self, files: Sequence[str] | None) -> tuple[Index, ShardReader]:
         root, blob = self.path, _Blob(_sibling(self.path, ".bin"))
         text = _read(root)

@@ -14,6 +14,7 @@ import xxhash
 
 from melmill.errors import StoreError
 from melmill.files import publish, sync, temporary_name
+from melmill.remote import local, shown
 from melmill.store.direct import DirectFile
 
 FORMAT = 2
@@ -47,6 +48,15 @@ def is_store(root: Path) -> bool:
     return stored_format(root) is not None
 
 
+def marker(root: Path) -> Path:
+    return root / f"{_MARKER}{stored_format(root)}"
+
+
+def set_made(root: Path, made: int) -> None:
+    """Give a copy of a store the moment of the original's making, by which it is known for the same."""
+    os.utime(marker(root), ns=(made, made))
+
+
 def set_format(root: Path, version: int) -> None:
     """An earlier melmill must be turned away before the store holds an index that it would take for damaged."""
     if (old := stored_format(root)) != version:
@@ -56,7 +66,7 @@ def set_format(root: Path, version: int) -> None:
 
 
 def existing_store(path: str | os.PathLike[str]) -> Path:
-    root = Path(path).absolute()
+    root = local(path, f"bring it to a folder first, with: melmill pack {shown(path)} STORE").absolute()
     if not is_store(root):
         raise StoreError(f"there is no store at {root}; make one with: melmill build SOURCE STORE -f FEATURE")
     return root

@@ -29,6 +29,7 @@ from melmill.store.tables import (
     set_aside_in,
     value_columns,
 )
+from melmill.store.values import ShardReader
 
 STRETCH = 16_384  # rows that are in memory at once, where all are gone through
 
@@ -50,6 +51,7 @@ class Index:
     copies: int = 0  # of the snapshot, whole or not
     whole: bool = True  # false if there is none, or rows have been lost with a file
     lock: Handle | None = None
+    reader: ShardReader | None = None  # of its values, if they are not below `root`
 
     def __post_init__(self) -> None:
         self._starts = np.cumsum([0, *(part.rows for part in self.parts)])

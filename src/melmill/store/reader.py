@@ -6,6 +6,8 @@ import warnings
 from pathlib import Path
 
 from melmill.errors import SettingError
+from melmill.remote import checked, is_url
+from melmill.store.bucket import BucketStore
 from melmill.store.flat import FlatStore, find_index
 from melmill.store.folder import existing_store
 from melmill.store.selection import Names
@@ -30,7 +32,7 @@ def open(
     Parameters
     ----------
     path
-        The store's folder; or a flat store's `.dat` or `.bin`, or the folder that holds them.
+        The store's folder or its URL; or a flat store's `.dat` or `.bin`, or the folder that holds them.
     features
         Keep only these columns, and only the clips that have all of them.
     speakers
@@ -76,5 +78,12 @@ def open(
 
 def open_whole(path: str | os.PathLike[str], features: Names = None, checksums: bool = True) -> Store:
     """A store of either kind, finished or not."""
-    index = find_index(Path(path).absolute())
-    return FlatStore(index, features) if index else Store(existing_store(path), features, checksums)
+    index = None if is_url(path) else find_index(Path(path).absolute())
+    return FlatStore(index, features) if index else open_built(path, features, checksums)
+
+
+def open_built(path: str | os.PathLike[str], features: Names = None, checksums: bool = True) -> Store:
+    """A store that melmill has built, in a folder or a bucket."""
+    if is_url(path):
+        return BucketStore(checked(path), features, checksums)
+    return Store(existing_store(path), features, checksums)

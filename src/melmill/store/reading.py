@@ -17,6 +17,7 @@ from melmill.store.selection import Key, Selection, bounds
 from melmill.store.shards import PACKED
 from melmill.store.statistics import Statistics, gather
 from melmill.store.tables import VALUE_PREFIX, field_of, numbers_of
+from melmill.store.upkeep import stored_size
 from melmill.store.values import decoded, stored_dtype
 
 if TYPE_CHECKING:
@@ -25,6 +26,11 @@ if TYPE_CHECKING:
 
 class Reading(Selection):
     """Clips with their values."""
+
+    @property
+    def size(self) -> int:
+        """The bytes that the whole store takes."""
+        return stored_size(self.index.root)
 
     def read(self, key: Key, column: str, start: int = 0, stop: int | None = None) -> np.ndarray:
         """`store[key][column][start:stop]`, without reading the rest."""

@@ -15,6 +15,7 @@ import pyarrow as pa
 from melmill.corpus.clip import Failure
 from melmill.errors import MissingValueError, SettingError, unknown
 from melmill.features.columns import ColumnInfo
+from melmill.remote import Url
 from melmill.store.annotations import Annotations, latest_edition
 from melmill.store.arrays import is_present, take, take_cells, to_numpy
 from melmill.store.columns import Columns
@@ -37,6 +38,8 @@ class PositionError(MissingValueError, IndexError):
 class Selection:
     """`index` and `columns` are the whole store's, and `index_rows` are these clips' rows in them."""
 
+    path: Path | Url
+
     def __init__(self, root: Path, features: Names = None, checksums: bool = True) -> None:
         self._attach(root, checksums)
         self.features = self._chosen(self.index.head.features, features)
@@ -55,7 +58,7 @@ class Selection:
         self.index_rows, self._dropped_rows = rows[~dropped], rows[dropped]
 
     def _load_store(self, files: Sequence[str] | None) -> tuple[Index, ShardReader]:
-        return load_index(self.path, files), ShardReader(self.path, self._checksums)
+        return load_index(root := Path(self.path), files), ShardReader(root, self._checksums)
 
     def _attach(self, root: Path, checksums: bool, as_of: tuple[Sequence[str], str | None, int] | None = None) -> None:
         """`as_of` names the index's files and the edition of the annotations, and gives the size of the decisions."""

@@ -75,9 +75,7 @@ class ShardReader:
         """The same, in the type in which they lie in their shard."""
         step = row_size(value, layout)
         first, last = start * step, (value.rows if stop is None else stop) * step
-        low, high = (
-            (first - first % BLOCK, min(last + -last % BLOCK, value.rows * step)) if self._check else (first, last)
-        )
+        low, high = self._extent(first, last, value.rows * step)
         data = self._fetch(label, value.shard, value.offset + low, high - low)
         self._verify(label, value, data, low)
         return _shaped(data, first - low, last - low, value, layout)
@@ -98,6 +96,10 @@ class ShardReader:
             self._verify(f"{column} of {id}", value, part, 0)
             arrays[column] = served(_shaped(part, 0, len(part), value, layout), value.encoding)
         return arrays
+
+    def _extent(self, first: int, last: int, size: int) -> tuple[int, int]:
+        """The bytes of a value that are read for those from `first` up to `last`."""
+        return (first - first % BLOCK, min(last + -last % BLOCK, size)) if self._check else (first, last)
 
     def _fetch(self, label: str, shard: str, offset: int, size: int) -> np.ndarray:
         try:

@@ -1,19 +1,25 @@
 """Finding damage, and rescuing what is whole from damaged shards."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 
+from melmill import remote
 from melmill.errors import DamageError
 from melmill.features.columns import ColumnInfo
 from melmill.files import atomic_file
 from melmill.store.annotations import sort_copies
 from melmill.store.arrays import is_present, to_arrow, to_numpy
+from melmill.store.bucket import BucketStore
+from melmill.store.catalogue import pieces, read_catalogue, read_head
+from melmill.store.contents import is_shard
 from melmill.store.fitted import kept_state, state_file
 from melmill.store.folder import existing_store, is_intact, promised
 from melmill.store.index import Index, load_index
@@ -42,6 +48,8 @@ class Verdict(msgspec.Struct):
 
 def verify(path: str | os.PathLike[str], progress: Callable[[int, int], None] = lambda done, total: None) -> Verdict:
     """Check every byte of the index, annotations and shards in use, and leave word of any damage for the next build."""
+    if remote.is_url(path):
+        return _verify_bucket(remote.checked(path), progress)
     root = existing_store(path)
     index = load_index(root, tolerant=True)
     damage = [Damage(name, _outward_problem(root, name) or "does not match its checksum") for name in index.damaged]
@@ -72,6 +80,28 @@ def verify(path: str | os.PathLike[str], progress: Callable[[int, int], None] = 
             note.write("".join(f"{name}\n" for name in damaged).encode())
     files = {*index.files, *(part.names[0] for part in index.parts), *shards, *annotations}
     return Verdict(len(files), sum(promised(name)[1] for name in files), index.head.complete, damage)
+
+
+def _verify_bucket(url: remote.Url, progress: Callable[[int, int], None]) -> Verdict:
+    catalogue = read_head(url).catalogue
+    files, done = read_catalogue(url, catalogue).files, count(1)
+    distinct = {member: name for name, member in files.items()}
+
+    def check(name: str) -> Damage | None:
+        try:
+            deque(pieces(url, name, files[name]), maxlen=0)
+        except DamageError:
+            return Damage(name, f"in {files[name].object} is missing or does not match its checksum")
+        finally:
+            progress(next(done), len(distinct))
+        return None
+
+    damage = list(filter(None, remote.each(check, distinct.values(), 8)))
+    if damage and all(is_shard(one.file) for one in damage):
+        store = BucketStore(url, catalogue=catalogue)
+        for one in damage:
+            one.clips = _clips_hurt(store.index, one.file)
+    return Verdict(len(files), sum(member.size for member in files.values()), True, damage)
 
 
 def has_lost_index(index: Index) -> bool:
@@ -152,7 +182,7 @@ def _is_whole(reader: ShardReader, record: Record, column: str, features: Mappin
 
 def _clips_hurt(index: Index, shard: str) -> list[str]:
     """The clips whose values in `shard` are damaged; all of its clips if the damage lies between the values."""
-    reader, inside = ShardReader(index.root), records_in(index, {shard})
+    reader, inside = index.reader or ShardReader(index.root), records_in(index, {shard})
 
     def is_hurt(record: Record) -> bool:
         here = (column for column, value in record.values.items() if value.shard == shard)

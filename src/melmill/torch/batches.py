@@ -59,6 +59,11 @@ class Batches:
     def _clips(self, draws: Sequence[Draw]) -> list[Any]:
         if not self.crops:
             return [self.stores[draw.store][draw.position] for draw in draws]
+        shares = zip(draws, self.shares(draws), strict=True)
+        return [self.crops[draw.store].at(draw.position, share) for draw, share in shares]
+
+    def shares(self, draws: Sequence[Draw]) -> list[float]:
+        """Where in each clip its crop lies."""
         first = draws[0]
         random = np.random.default_rng([self.seed, first.epoch if self.shuffle else 0, first.position, 1 + first.store])
-        return [self.crops[draw.store].at(draw.position, random.random()) for draw in draws]
+        return random.random(len(draws)).tolist()

@@ -88,6 +88,19 @@ class Crops(Dataset[dict[str, Any]]):
 
     def at(self, key: Key, share: float) -> dict[str, Any]:
         """The crop that lies `share` of the way from the clip's first possible crop (0) to its last (1)."""
+        start, places = self._place(key, share)
+        clip = self.store[key]
+        crop = {name: clip[name] for name in clip if name not in places}
+        crop |= {column: self._read(key, column, *place) for column, place in places.items()}
+        return _Crop(crop, crop_start=start)
+
+    def rows(self, key: Key, share: float) -> dict[str, tuple[int, int]]:
+        """The rows of each column that `at` reads."""
+        places = self._place(key, share)[1].items()
+        return {column: (start, start + self._rows_for(column, count)) for column, (start, count) in places}
+
+    def _place(self, key: Key, share: float) -> tuple[float, dict[str, tuple[int, int]]]:
+        """A crop's start in seconds, and its first row and count in each column."""
         tracks = {column: self._track(key, column) for column in self._columns}
         lead = min(tracks.values(), key=lambda track: (track.rate, -track.trimmed))
         rows = range(lead.rows)
@@ -104,12 +117,8 @@ class Crops(Dataset[dict[str, Any]]):
             frames = max(1, bisect_left(rows, True, key=lambda n: overruns(first, n + 1)))
         stop = max(first + 1, bisect_left(rows, True, lo=first, key=lambda row: overruns(row, frames)))
         start = min(first + int(share * (stop - first)), stop - 1)
-
-        clip = self.store[key]
-        crop = {name: clip[name] for name in clip if name not in tracks}
-        for column, track in tracks.items():
-            crop[column] = self._read(key, column, max(0, track.row_beside(lead, start)), count(track, frames))
-        return _Crop(crop, crop_start=lead.trimmed + lead.time(start))
+        places = {name: (max(0, t.row_beside(lead, start)), count(t, frames)) for name, t in tracks.items()}
+        return lead.trimmed + lead.time(start), places
 
     def _track(self, key: Key, column: str) -> _Track:
         grid, kind = self.store.grid(key, column), self.store.features[column].layout.kind
@@ -118,11 +127,13 @@ class Crops(Dataset[dict[str, Any]]):
         return _Track(grid, grid.frame_rate, rows, self.store.trimmed(key, column), kind == "waveform")
 
     def _read(self, key: Key, column: str, start: int, count: int) -> Any:
-        if column not in self._front_ends:
-            return self.store.read(key, column, start, start + count)
-        frontend = self._front_ends[column]
-        samples = _samples_for(frontend, count)
-        return with_samples(self.store.read(key, column, start, start + frontend.frame_count(samples)), samples)
+        rows = self.store.read(key, column, start, start + self._rows_for(column, count))
+        frontend = self._front_ends.get(column)
+        return rows if frontend is None else with_samples(rows, _samples_for(frontend, count))
+
+    def _rows_for(self, column: str, count: int) -> int:
+        frontend = self._front_ends.get(column)
+        return count if frontend is None else frontend.frame_count(_samples_for(frontend, count))
 
 
 @lru_cache(1024)

@@ -15,6 +15,7 @@ from melmill.store.reader import open
 from melmill.store.selection import Names
 from melmill.store.view import Store
 from melmill.torch.accelerated import Preparable, is_accelerate
+from melmill.torch.ahead import feeding
 from melmill.torch.batches import Batches, Draw
 from melmill.torch.checks import training_positions, whole
 from melmill.torch.mixing import Mix
@@ -149,13 +150,13 @@ class Loader(Preparable):
         self, batches: Batches, jobs: "_Jobs", plan: dict[str, Any], options: dict[str, Any], arguments: dict[str, Any]
     ) -> None:
         self.stores, self.speaker_table = list(batches.stores), batches.collate.speakers.table()
-        self.collate_fn = batches
         self.arguments = arguments  # with which `loader` makes it again
         self.epoch = 0
         self._done = 0  # batches handed over; the workers are ahead of it
         self._begun = False
         self._jobs, self._plan = jobs, plan
-        self._workers = DataLoader(_Draws(), batch_sampler=jobs, collate_fn=batches, **options)
+        self._workers = DataLoader(_Draws(), **feeding(batches, jobs, options.get("num_workers")), **options)
+        self.collate_fn = self._workers.collate_fn
 
     @property
     def dataset(self) -> Any:
