@@ -1,6 +1,7 @@
 """Optional dependencies, checked before any work starts."""
 
 from importlib.util import find_spec
+from pathlib import Path
 
 from melmill.errors import MissingExtraError
 
@@ -17,6 +18,8 @@ _MODULES = {
     "dask": ["distributed"],
     "reaper": ["pyreaper", "pkg_resources"],
     "espeak": ["espeakng_loader"],
+    "quality": ["speechmos", "onnx", "onnxruntime"],
+    "speaker": ["torch", "transformers", "resemblyzer", "_webrtcvad"],
 }
 
 
@@ -27,3 +30,10 @@ def require(extra: str, purpose: str) -> None:
             f"{purpose} needs {' and '.join(missing)}. In a clone of melmill run: pip install '.[{extra}]'"
             f" (or, from its git URL: pip install 'melmill[{extra}] @ git+URL')"
         )
+
+
+def package_file(package: str, name: str) -> Path:
+    """A data file of an installed package, which is not imported."""
+    spec = find_spec(package)
+    assert spec is not None and spec.origin is not None
+    return Path(spec.origin).parent / name

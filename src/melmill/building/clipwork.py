@@ -150,6 +150,8 @@ class ClipWork:
             gain = self._gain(audio)
             for block in self._unscaled_blocks(audio):
                 spool.append(stream.push(scaled(block, gain)))
+        if self._info(column).layout.cell_type:
+            return stream.finish()
         spool.append(stream.finish())
         if not len(spool):
             return spool[:]

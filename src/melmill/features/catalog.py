@@ -26,6 +26,7 @@ _CLASSES = {
     "voice": "cuts.voice:Voice",
     "cut-speech": "cuts.pauses:SpeechCuts",
     "cut-silence": "cuts.pauses:SilenceCuts",
+    "quality": "quality:Quality",
     "import": "imported:Imported",
     "transcript": "recognition.feature:Recognition",
     "transcript-text": "recognition.feature:Text",

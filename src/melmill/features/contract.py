@@ -132,7 +132,7 @@ class Stream:
         raise NotImplementedError
 
     def finish(self) -> np.ndarray:
-        """Return the remaining rows."""
+        """Return the remaining rows or, for a scalar, its value."""
         raise NotImplementedError
 
     def revise(self, rows: np.ndarray) -> np.ndarray:

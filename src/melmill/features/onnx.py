@@ -7,7 +7,7 @@ from typing import Any
 from melmill.errors import SettingError
 
 
-def session(path: Path) -> Any:
+def session(model: Path | bytes) -> Any:
     """A model that runs on the thread that calls it, since the build's workers already fill the cores."""
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # it reports to its makers unless told before its import
     import onnxruntime
@@ -16,6 +16,7 @@ def session(path: Path) -> Any:
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = 4
     try:
-        return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+        return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     except Exception as error:  # its errors share no other base
-        raise SettingError(f"{path} is damaged or no ONNX model ({type(error).__name__}); fetch it again") from None
+        name = model if isinstance(model, Path) else "the model"
+        raise SettingError(f"{name} is damaged or no ONNX model ({type(error).__name__}); fetch it again") from None
