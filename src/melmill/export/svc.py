@@ -17,6 +17,7 @@ from melmill.files import below
 from melmill.store.view import Store
 
 _KINDS = {"mel": "frames", "ppg": "frames", "hubert": "frames", "f0": "pitch", "spk": "vector"}
+_ENCODERS = ("hubert", "spk")  # features whose networks are not the ones that whisper-vits-svc runs
 
 _log = logging.getLogger("melmill")
 
@@ -62,6 +63,12 @@ def export(
     bundled = store.take(list(owners.values()))
     if spk:
         _write_means(bundled, spk, folder)
+    if made := [key for key, column in columns.items() if store.features[column].feature in _ENCODERS]:
+        _log.warning(
+            "These bundles are for training a new model. whisper-vits-svc's pretrained ones expect its own extractors'"
+            " %s, even where the width is the same; for those, run its extractors and melmill svc-pack.",
+            " and ".join(made),
+        )
     if silent := bundled.select(flags="silent").ids:
         _log.warning("Silent clips were packed like the rest: %s", ", ".join(silent))
     if strangers := folder.strangers("**/*.pt"):

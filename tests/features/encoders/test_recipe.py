@@ -18,11 +18,12 @@ def test_the_svc_recipe_goes_from_audio_to_bundles(small_model, tmp_path):
         shutil.copytree(
             EXAMPLES / "speech" / speaker, tmp_path / "audio" / speaker, ignore=shutil.ignore_patterns("00[34]*")
         )
-    models = {"ppg": "WhisperModel", "hubert": "HubertModel", "spk": "WavLMForXVector"}
+    models = {"ppg": "WhisperModel", "hubert": "HubertModel"}
     features = [f"--feature={name}:model={small_model(model)[1]}" for name, model in models.items()]
     built = run("build", tmp_path / "audio", tmp_path / "store", "--recipe", "svc", *features, "--json")
     assert json.loads(built.stdout)["computed"] == dict.fromkeys(["mel", "ppg", "hubert", "f0", "spk"], 4)
-    assert run("export", tmp_path / "store", tmp_path / "out", "--format", "svc").exit_code == 0
+    exported = run("export", tmp_path / "store", tmp_path / "out", "--format", "svc")
+    assert exported.exit_code == 0 and "expect its own extractors' hubert and spk" in exported.stderr
 
     bundles = [torch.load(tmp_path / f"out/john/{name}.pt", weights_only=True) for name in ("001", "002")]
     samples = len(melmill.load(tmp_path / "audio/john/001.flac", sample_rate=16000)[0])
@@ -31,7 +32,7 @@ def test_the_svc_recipe_goes_from_audio_to_bundles(small_model, tmp_path):
         "ppg": (samples // 320, 16),
         "hubert": ((samples - 80) // 320, 32),
         "f0": (1 + samples // 160,),
-        "spk": (12,),
+        "spk": (256,),
     }
     mean = (bundles[0]["spk"] + bundles[1]["spk"]) / 2
     np.testing.assert_allclose(np.load(tmp_path / "out/singer/john.spk.npy"), mean, atol=1e-6)

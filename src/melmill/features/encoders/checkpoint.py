@@ -13,8 +13,10 @@ import msgspec
 import xxhash
 
 from melmill.errors import SettingError
+from melmill.extras import package_file, require
 from melmill.files import atomic_file
 
+RESEMBLYZER = "resemblyzer"  # the name of the model in that package
 _SETTINGS = ["config.json", "preprocessor_config.json", "processor_config.json"]
 WEIGHTS = ("model.safetensors", "pytorch_model.bin")  # in order of preference; either may be split into shards
 _PROVENANCE = {"_name_or_path", "transformers_version"}  # entries of config.json that say nothing about the network
@@ -22,7 +24,7 @@ _SETTLED_SECONDS = 2  # a file this fresh could change again within the same tim
 
 
 class Checkpoint(msgspec.Struct, frozen=True):
-    """A transformers model on this machine's disk."""
+    """A model on this machine's disk."""
 
     name: str  # the hub name, or the folder as an absolute path
     config: dict[str, Any]
@@ -39,6 +41,10 @@ def find_checkpoint(
     A hub model is downloaded once. After that the copy in the hub's cache is used, without the network.
     `also` are further files to fetch, where the model has them, and `advice` goes with the notice of a download.
     """
+    if model == RESEMBLYZER:
+        require("speaker", "the speaker embedding resemblyzer")
+        file = package_file(model, "pretrained.pt")
+        return Checkpoint(model, {"model_type": model}, {}, (file,), file_digest(file))
     folder = Path(model).expanduser()
     if folder.is_dir():
         folder = folder.absolute()

@@ -5,10 +5,11 @@ from typing import Annotated, Any
 import msgspec
 import numpy as np
 
+from melmill.corpus.clip import Corpus
 from melmill.errors import SettingError
 from melmill.features.contract import Grid, Layout, Stream
 from melmill.features.encoders.base import Encoder, EncoderSettings
-from melmill.features.encoders.checkpoint import Checkpoint
+from melmill.features.encoders.checkpoint import RESEMBLYZER, Checkpoint
 from melmill.features.encoders.pieces import Cutting, PieceStream
 
 Layer = Annotated[int, msgspec.Meta(ge=0)] | None  # how many blocks run; None is the whole model
@@ -29,6 +30,7 @@ class WaveformSettings(EncoderSettings, frozen=True):
 
 
 class SpeakerSettings(EncoderSettings, frozen=True):
+    model: str  # resemblyzer, or an x-vector model's folder or hub name; auto is the store's own, or else resemblyzer
     piece_seconds: PieceSeconds = 30.0
 
 
@@ -97,12 +99,15 @@ class _WaveformEncoder(Encoder):
         hop, span = 1, 1
         for kernel, stride in zip(shape.conv_kernel, shape.conv_stride, strict=False):
             hop, span = hop * stride, span + (kernel - 1) * hop
-        step = round(self.settings.piece_seconds * self.sample_rate / hop) * hop
-        # These models have no fixed window, so a short remainder need not go without context.
-        self.cutting = Cutting(step, overlap=span - hop, least=step // 3)
+        self.describe_pieces(hop, span)
         self.pads_exactly = not shape.conv_pos_batch_norm  # batch norm would turn the padding's zeros into values
         self._normalise = bool(self.checkpoint.preprocessor.get("do_normalize", True))
         return hop, span
+
+    def describe_pieces(self, hop: int, span: int) -> None:
+        step = round(self.settings.piece_seconds * self.sample_rate / hop) * hop
+        # These models have no fixed window, so a short remainder need not go without context.
+        self.cutting = Cutting(step, overlap=span - hop, least=step // 3)
 
     def identity(self) -> dict[str, Any]:
         return super().identity() | {"normalise": self._normalise}
@@ -135,18 +140,30 @@ class WaveformStates(_WaveformEncoder):
 
 
 class SpeakerEmbedding(_WaveformEncoder):
-    """One x-vector per clip, from a WavLM or wav2vec 2.0 model for speaker verification."""
+    """One speaker embedding per clip, from Resemblyzer or from a WavLM or wav2vec 2.0 model with an x-vector head."""
 
-    defaults = SpeakerSettings("microsoft/wavlm-base-plus-sv")
-    model_types = ("wav2vec2", "wavlm")
+    defaults = SpeakerSettings("auto")
+    model_types = (RESEMBLYZER, "wav2vec2", "wavlm")
     settings: SpeakerSettings
 
+    def prepare(self, corpus: Corpus, device: str) -> None:
+        if self.settings.model == "auto":  # embeddings of two models cannot be compared, so a store keeps its own
+            model = self.previous.settings["model"] if self.previous else RESEMBLYZER
+            self.settings = msgspec.structs.replace(self.settings, model=model)
+        super().prepare(corpus, device)
+
     def describe(self) -> None:
+        if self.checkpoint.name == RESEMBLYZER:
+            self.audio = msgspec.structs.replace(self.audio, resampler="librosa")
+            self.describe_pieces(hop=160, span=160)
+            self.shortest, self._normalise = 480, False  # one block of its voice detector
+            self.layout = Layout("vector", "float32", 256)
+            return
         names = self.checkpoint.config.get("architectures")
         if names and not any(name.endswith("ForXVector") for name in names):
             raise SettingError(
                 f"{self.checkpoint.name} is a {names[0]}, which gives no speaker embedding;"
-                f" choose a model with an x-vector head, such as {self.defaults.model}"
+                f" choose a model with an x-vector head, such as microsoft/wavlm-base-plus-sv"
             )
         shape = self.shape(_SpeakerShape)
         hop, span = self.describe_convolutions()
@@ -156,12 +173,17 @@ class SpeakerEmbedding(_WaveformEncoder):
         self.layout = Layout("vector", "float32", shape.xvector_output_dim)
 
     def build(self, checkpoint: Checkpoint) -> Any:
+        if checkpoint.name == RESEMBLYZER:
+            from melmill.features.encoders.resemblyzer import ResemblyzerNetwork
+
+            return ResemblyzerNetwork(checkpoint, self.device)
         from melmill.features.encoders.networks import SpeakerNetwork
 
         return SpeakerNetwork(checkpoint, self.device)
 
     def join(self, outputs: list[np.ndarray], lengths: list[int]) -> np.ndarray:
-        return self.checked(np.average(outputs, axis=0, weights=lengths))
+        mean = np.average(outputs, axis=0, weights=lengths)
+        return self.checked(mean / np.linalg.norm(mean) if self.checkpoint.name == RESEMBLYZER else mean)
 
     def stream(self, sample_rate: int) -> Stream:
         return _MeanStream(self)

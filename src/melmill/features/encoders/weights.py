@@ -45,6 +45,7 @@ def read_tensors(path: Path) -> dict[str, torch.Tensor]:
         if path.suffix == ".safetensors":
             return safetensors.torch.load_file(path)
         tensors = torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+        tensors = tensors.get("model_state", tensors)  # Resemblyzer's file holds its optimiser too
         return {name: tensor for name, tensor in tensors.items() if isinstance(tensor, torch.Tensor)}
     except Exception as error:  # a damaged pickle can raise nearly anything
         raise SettingError(
