@@ -74,9 +74,9 @@ class _Network:
         nodes, weights = list(model.graph.node), model.graph.initializer
         made_at = {node.output[0]: place + 1 for place, node in enumerate(nodes)} | {_CUTS[0]: 0}
         self._parts = []
-        for source, result in pairwise(_CUTS):
-            ends = [[onnx.helper.make_tensor_value_info(end, onnx.TensorProto.FLOAT, None)] for end in (source, result)]
-            graph = onnx.helper.make_graph(nodes[made_at[source] : made_at[result]], "part", *ends, weights)
+        for ends in pairwise(_CUTS):
+            first, last = (onnx.helper.make_tensor_value_info(end, onnx.TensorProto.FLOAT, None) for end in ends)
+            graph = onnx.helper.make_graph(nodes[made_at[ends[0]] : made_at[ends[1]]], "part", [first], [last], weights)
             part = onnx.helper.make_model(graph, ir_version=model.ir_version, opset_imports=model.opset_import)
             self._parts.append(session(part.SerializeToString()))
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from melmill.errors import SettingError, unknown
 from melmill.store.reading import Reading
-from melmill.suspects import duplicates, heard, prosody, sound, text
+from melmill.suspects import duplicates, heard, prosody, sound, text, voice
 from melmill.suspects.evidence import Evidence, Findings
 
 KINDS: dict[str, Callable[[Evidence], Findings]] = {
@@ -23,6 +23,7 @@ KINDS: dict[str, Callable[[Evidence], Findings]] = {
     "unsure": heard.unsure,
     "loop": heard.loop,
     "no-speech": heard.no_speech,
+    "voice": voice.wrong_voice,
     "pitch": prosody.odd_pitch,
     "durations": prosody.odd_durations,
 }

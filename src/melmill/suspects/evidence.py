@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from melmill.errors import DamageError
-from melmill.store.arrays import is_present, to_numpy
+from melmill.store.arrays import from_numpy, is_present, to_numpy
 from melmill.store.reading import Reading
 from melmill.store.records import Value
 from melmill.store.tables import VALUE_PREFIX
@@ -86,17 +86,17 @@ class Evidence:
         medians = (ordered[starts + (counts - 1) // 2] + ordered[starts + counts // 2]) / 2
         return np.where(counts >= FEWEST_PEERS, medians, np.nan)[self.speakers]
 
-    def values(self, column: str, among: np.ndarray | bool = True) -> Iterator[tuple[int, np.ndarray]]:
-        """Each audible clip's row and stored array. Damaged ones are passed over, so that the rest can be judged."""
+    def values(self, column: str, rows: np.ndarray | None = None) -> Iterator[tuple[int, np.ndarray]]:
+        """The row and stored array of each audible clip, or of those among `rows`. Damaged ones are passed over."""
         values, layout = self.column(VALUE_PREFIX + column), self.whole.features[column].layout
-        wanted, damaged = (is_present(values) & self.audible & among).tolist(), 0
-        for start in range(0, self.count, _ROWS_AT_ONCE):
-            part = values.slice(start, _ROWS_AT_ONCE)
+        wanted, damaged = is_present(values) & self.audible, 0
+        rows = np.flatnonzero(wanted) if rows is None else rows[wanted[rows]]
+        for start in range(0, len(rows), _ROWS_AT_ONCE):
+            part = values.take(from_numpy(some := rows[start : start + _ROWS_AT_ONCE]))
             fields = (part.field(field.name).to_pylist() for field in part.type)
-            for row, value in enumerate(map(Value, *fields), start):
+            for row, value in zip(some.tolist(), map(Value, *fields), strict=True):
                 try:
-                    if wanted[row]:
-                        yield row, self.whole._shards.read(column, value, layout)
+                    yield row, self.whole._shards.read(column, value, layout)
                 except DamageError:
                     damaged += 1
         if damaged:

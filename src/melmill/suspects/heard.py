@@ -92,7 +92,8 @@ def _loops(evidence: Evidence) -> dict[int, list[list[float]]]:
     if not (details := _columns(evidence).get("transcript")):
         return {}
     may_have = ~_has_words(_part(evidence, "text")) | (evidence.seconds > _LONG)
-    found = ((row, msgspec.json.decode(stored.data)["loops"]) for row, stored in evidence.values(details, may_have))
+    values = evidence.values(details, np.flatnonzero(may_have))
+    found = ((row, msgspec.json.decode(stored.data)["loops"]) for row, stored in values)
     return {row: loops for row, loops in found if loops}
 
 

@@ -10,7 +10,7 @@ import xxhash
 
 from melmill.corpus.clip import Corpus
 from melmill.errors import SettingError
-from melmill.extras import require
+from melmill.extras import package_file, require
 from melmill.features.contract import AudioInput, Feature, Grid, Item, Layout, Stream
 from melmill.features.onnx import session
 
@@ -68,9 +68,7 @@ class Voice(Feature):
         if self.settings.model and find_spec("onnxruntime"):
             return self.settings.model
         require("speech", "Finding speech")
-        package = find_spec("silero_vad")  # importing it would import torch
-        assert package and package.origin
-        return Path(package.origin).parent / "data" / _FILE
+        return package_file("silero_vad", f"data/{_FILE}")  # importing it would import torch
 
 
 class _Detector(Stream):
