@@ -12,9 +12,9 @@ def formula(d, clip):
         clip = clip - d.preemphasis * np.append(0, clip)[:-1]
     size = d.piece_samples or len(clip) + 1
     frames = np.concatenate([_frames(d, clip[start : start + size]) for start in range(0, len(clip) or 1, size)])
-    if not d.spectrum or not len(frames):
+    if not (d.spectrum or d.normalize) or not len(frames):
         return frames.reshape(len(frames), d.width)
-    rows = _rows(d, frames)
+    rows = _rows(d, frames) if d.spectrum else frames
     if d.scope == "running":
         return np.array([_levelled(d, rows[: t + 1])[-1] for t in range(len(rows))])
     step = d.chunk_frames if d.scope == "chunk" else len(rows)
@@ -95,6 +95,6 @@ def _levelled(d, rows):
     rows = (rows - rows.max() * d.relative) * d.scale + d.offset
     if not d.normalize:
         return rows
-    variance = rows.var(axis=0, ddof=min(1, len(rows) - 1))
+    variance = rows.var(axis=0, ddof=min(d.normalize_ddof, len(rows) - 1))
     spread = np.sqrt(variance + d.normalize_eps) if d.normalize == "variance" else np.sqrt(variance) + d.normalize_eps
     return (rows - rows.mean(axis=0)) / spread

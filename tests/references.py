@@ -199,6 +199,18 @@ def _exact_parakeet(clip):
     return ((rows - rows.mean(0)) / (rows.std(0) + 1e-5)).numpy()
 
 
+def _waveform(models, **settings):
+    """Each clip alone and then `pad`, as data collators do: with no mask, one call would normalise the padding too."""
+
+    def batch(clips):
+        alone = [_call("Wav2Vec2FeatureExtractor", settings, [clip])["input_values"][0] for clip in clips]
+        return dict(extractor("Wav2Vec2FeatureExtractor", **settings).pad({"input_values": alone}))
+
+    return _transformers(
+        models, "Wav2Vec2FeatureExtractor", batch, lambda item: item[:, None], shortest=1, tolerance=1e-5
+    )
+
+
 REFERENCES = {
     "whisper": _transformers(
         "Whisper tiny to large-v2", "WhisperFeatureExtractor", partial(_whisper, 80), np.transpose
@@ -232,6 +244,9 @@ REFERENCES = {
         shortest=560,
         exact=_exact_w2v_bert,
     ),
+    "wav2vec2": _waveform("XLS-R, MMS, large HuBERT and WavLM", return_attention_mask=True),
+    "wav2vec2-base": _waveform("base wav2vec 2.0"),
+    "wavlm-base": _waveform("base WavLM", return_attention_mask=True, do_normalize=False),
     "ast": _extracted("Audio Spectrogram Transformer", "ASTFeatureExtractor", shortest=400),
     "phi4": _extracted(
         "Phi-4-multimodal", "Phi4MultimodalFeatureExtractor", options={"return_tensors": "pt"}, shortest=400

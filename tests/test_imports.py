@@ -6,8 +6,9 @@ import pytest
 from support import EXAMPLES, ROOT, python, run
 
 SOURCE = ROOT / "src/melmill"
-LAYERS = ["errors", "extras", "files", "remote", "backlog", "dsp", "audio", "corpus", "features", "store", "suspects"]
-LAYERS += ["describe", "building", "export", "dialogue", "report", "review", "identify", "torch", "cli", "__main__"]
+LAYERS = ["errors", "extras", "files", "remote", "backlog", "tensors", "dsp", "audio", "corpus", "features"]
+LAYERS += ["store", "suspects", "describe", "augment"]
+LAYERS += ["building", "export", "dialogue", "report", "review", "identify", "torch", "cli", "__main__"]
 
 # `select(flags=)` asks for suspects when it is called.
 DOWNWARDS = {("store/view.py", "melmill.suspects.flagged")}

@@ -8,6 +8,7 @@ __version__ = "0.1.0"
 # Names load on first use, so that reading a store or printing help never waits for Numba.
 _HOMES = {
     "MelmillError": "errors",
+    "Resampler": "audio.resample",
     "annotate": "store.annotate",
     "build": "building.build",
     "decide": "store.decide",
@@ -18,10 +19,12 @@ _HOMES = {
     "open": "store.reader",
     "pitch": "features.pitch",
     "remove": "store.remove",
+    "resample": "audio.resample",
 }
 _MODULES = ("dialogue", "errors", "export", "report", "review", "torch")
 __all__ = [
     "MelmillError",
+    "Resampler",
     "annotate",
     "build",
     "decide",
@@ -32,10 +35,12 @@ __all__ = [
     "open",
     "pitch",
     "remove",
+    "resample",
 ]
 
 if TYPE_CHECKING:
     from melmill.audio.load import load
+    from melmill.audio.resample import Resampler, resample
     from melmill.building.build import build
     from melmill.errors import MelmillError
     from melmill.features.frontend import frontend

@@ -8,7 +8,7 @@ import pytest
 import soxr
 from hypothesis import given
 from hypothesis import strategies as st
-from support import noise, tone
+from support import EXAMPLES, noise, tone
 
 import melmill
 from melmill.audio.resample import RESAMPLERS, Resampler, resample
@@ -98,3 +98,20 @@ def test_chunking_changes_no_bit(method, pair, length, cuts):
 def test_equal_rates_pass_through(method):
     x = noise(100)
     assert resample(x, 16000, 16000, method) is x
+
+
+def test_the_public_names_give_a_builds_samples(tmp_path):
+    source = EXAMPLES / "speech/linda"
+    melmill.build(
+        source, tmp_path / "store", ["audio:sample_rate=16000", "audio:sample_rate=24000,resampler=sinc,as=b"]
+    )
+    stored, (samples, rate) = melmill.open(tmp_path / "store")[0], melmill.load(source / "001.flac")
+    np.testing.assert_array_equal(melmill.resample(samples.astype(float), rate, 16000), stored["audio"])
+    stream = melmill.Resampler(rate, 24000, resampler="sinc")
+    parts = [*map(stream.push, np.array_split(samples, 7)), stream.finish()]
+    np.testing.assert_array_equal(np.concatenate(parts), stored["b"])
+    with pytest.raises(melmill.MelmillError, match="has finished"):
+        stream.push(samples)
+    for wrong, message in (np.zeros((100, 2)), "mono"), (np.zeros(100, np.int16), "32768"):
+        with pytest.raises(melmill.MelmillError, match=message):
+            melmill.resample(wrong, rate, 16000)

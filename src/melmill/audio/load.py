@@ -105,7 +105,7 @@ def _gather(decoder: Decoder, resampler: Resampler, channel: int | None, mix: Mi
             break
         pieces.append(resampler.push(mono))
     check_samples(frames, energy, channel_energies.tolist(), layout)
-    if len(rest := resampler.push(np.empty(0, np.float32), last=True)):
+    if len(rest := resampler.finish()):
         pieces.append(rest)
     return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
 

@@ -7,11 +7,13 @@ from numbers import Real
 
 import numpy as np
 import soxr
+from numpy.typing import ArrayLike
 
 from melmill import dsp
 from melmill.audio import RESAMPLERS, USUAL_RESAMPLER
 from melmill.audio.limits import MAX_RATE, MIN_RATE
-from melmill.errors import SettingError, unknown
+from melmill.audio.samples import as_samples
+from melmill.errors import MelmillError, SettingError, unknown
 
 _SINC_ZEROS = 6  # zero crossings on each side
 _SINC_ROLLOFF = 0.99
@@ -19,26 +21,31 @@ _SOXR_REACH = 100  # output samples on each side, beyond which soxr's response i
 _SOXR_ONSET = 16  # output samples
 
 
-def resample(samples: np.ndarray, rate: int, target: int, method: str = USUAL_RESAMPLER) -> np.ndarray:
-    """Resample mono audio.
+def resample(samples: ArrayLike, rate: int, target: int, resampler: str = USUAL_RESAMPLER) -> np.ndarray:
+    """Resample mono audio, to the very samples that a build or `melmill.load` gives for a recording.
 
     Parameters
     ----------
-    samples : np.ndarray, shape (n,)
+    samples : (n,) floats
     rate, target : int
         The rate that the samples have and the one wanted, in Hz, from 1,000 to 768,000.
-    method : {"soxr-fast", "soxr", "sinc", "librosa", "ffmpeg"}
+    resampler : {"soxr-fast", "soxr", "sinc", "librosa", "ffmpeg"}
         soxr's high quality filter, which is librosa's default, in our own kernel where that is quicker; the same
         from the soxr library, equal but for rounding; torchaudio's default windowed sinc; soxr with librosa's length;
-        or FFmpeg's default.
+        or FFmpeg's default. A front end's is its `definition.resampler`.
 
     Returns
     -------
     np.ndarray, float32
         n * target / rate samples, rounded as each method's original does. If the rates are equal, the input is not
         copied.
+
+    Examples
+    --------
+    >>> melmill.resample(np.zeros(44100), 44100, 16000).shape
+    (16000,)
     """
-    return Resampler(rate, target, method).push(samples, last=True)
+    return Resampler(rate, target, resampler).push(samples, last=True)
 
 
 def check_rate(rate: object) -> int:
@@ -49,36 +56,47 @@ def check_rate(rate: object) -> int:
 
 
 class Resampler:
-    """`resample` for audio that arrives in blocks. However it is cut up, the output is the same, bit for bit."""
+    """`resample` for audio that arrives in blocks: `push` each, then `finish`.
 
-    def __init__(self, rate: int, target: int, method: str = USUAL_RESAMPLER) -> None:
-        if method not in RESAMPLERS:
-            raise SettingError(unknown("resampler", method, RESAMPLERS))
+    However it is cut up, the output is the same, bit for bit.
+    """
+
+    def __init__(self, rate: int, target: int, resampler: str = USUAL_RESAMPLER) -> None:
+        if resampler not in RESAMPLERS:
+            raise SettingError(unknown("resampler", resampler, RESAMPLERS))
+        self._finished = False
         self._push: Callable[[np.ndarray, bool], np.ndarray] | None = None
         if rate == target:
             return
         rate, target = check_rate(rate), check_rate(target)
         common = math.gcd(rate, target)
         inputs, outputs = rate // common, target // common
-        if method == "sinc":
+        if resampler == "sinc":
             self._push = _Polyphase(_sinc_filter(inputs, outputs), lambda n: -(-n * outputs // inputs)).push
-        elif method == "soxr-fast" and outputs < inputs <= min(1.5 * outputs, 640):  # short steps down
+        elif resampler == "soxr-fast" and outputs < inputs <= min(1.5 * outputs, 640):  # short steps down
             self._push = _Polyphase(
                 _soxr_filter(inputs, outputs),
                 lambda n: int(n / (rate / target) + 0.5),  # in floating point, so that ties fall as they do in soxr
                 _soxr_onset(inputs, outputs),
             ).push
-        elif method == "librosa":
+        elif resampler == "librosa":
             self._push = _RoundedUp(rate, target).push
-        elif method == "ffmpeg":
+        elif resampler == "ffmpeg":
             self._push = _Swresample(rate, target).push
         else:
             self._push = soxr.ResampleStream(rate, target, 1, quality="HQ").resample_chunk
 
-    def push(self, samples: np.ndarray, last: bool = False) -> np.ndarray:
+    def push(self, samples: ArrayLike, last: bool = False) -> np.ndarray:
         """Take any number of mono samples and return those now complete, or with `last` all that remain."""
-        samples = np.ascontiguousarray(samples, np.float32)
-        return self._push(samples, last) if self._push else samples
+        if self._finished:
+            raise MelmillError("this Resampler has finished; make another for the next recording")
+        mono = as_samples(samples)
+        self._finished = last
+        return self._push(mono, last) if self._push else mono
+
+    def finish(self) -> np.ndarray:
+        """Return the samples that needed the recording's end."""
+        return self.push(np.empty(0, np.float32), last=True)
 
 
 class _RoundedUp:

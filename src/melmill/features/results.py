@@ -11,7 +11,7 @@ import numpy as np
 
 from melmill.errors import ClipError
 from melmill.features.contract import Grid, Layout
-from melmill.features.tensors import from_tensor
+from melmill.tensors import from_tensor
 
 _ENOUGH = 12  # results that say something, which settle the layout
 _MOST = 64  # results of any sort

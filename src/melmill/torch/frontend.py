@@ -94,7 +94,7 @@ class FrontEnd(torch.nn.Module):
         # Collating rows of -inf gives the masks, the shape, and whatever part of the padding is constant.
         blanks = [np.broadcast_to(np.float32(-np.inf), (n, d.width)) for n in frames]
         batch = self._frontend.collate(blanks, counts)
-        blank = batch[d.batch_key].swapaxes(1, 2) if d.bands_first else batch[d.batch_key]
+        blank = batch[d.batch_key].swapaxes(1, 2) if d.bands_first else np.atleast_3d(batch[d.batch_key])
         size = blank.shape[1] * d.stack
 
         rows = self(samples.reshape(len(counts), samples.shape[-1]), counts)
@@ -104,7 +104,7 @@ class FrontEnd(torch.nn.Module):
             items += [(part, clip[:n] if d.min_multiple else part) for part in parts]
         floors = blank[:, -1:, -1].max(axis=1, initial=-np.inf).tolist()
         values = torch.stack([self._padded(*item, size, floor) for item, floor in zip(items, floors, strict=True)])
-        values = values.reshape(blank.shape)
+        values = values.reshape(blank.shape if d.bands_first else batch[d.batch_key].shape)
         others = {key: torch.from_numpy(array).to(rows.device) for key, array in batch.items() if key != d.batch_key}
         return {d.batch_key: values.transpose(1, 2).contiguous() if d.bands_first else values} | others
 

@@ -51,7 +51,7 @@ def _level(step: Levelling, rows: Tensor, counts: list[int]) -> Tensor:
     else:
         n = torch.tensor(counts, device=rows.device).clamp(min=1)[:, None, None]
         total, squares = rows.sum(1, keepdim=True), rows.square().sum(1, keepdim=True)
-    variance = (squares - total.square() / n).clamp(min=0) / (n - 1).clamp(min=1)
+    variance = (squares - total.square() / n).clamp(min=0) / (n - step.normalize_ddof).clamp(min=1)
     spread = (
         (variance + step.normalize_eps).sqrt() if step.normalize == "variance" else root(variance) + step.normalize_eps
     )

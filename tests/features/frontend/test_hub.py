@@ -18,7 +18,7 @@ from melmill.features.frontend.hub_extractors import EXTRACTORS
 from melmill.features.frontend.presets import PRESETS
 from melmill.features.request import parse_request
 
-WHISPER, GEMMA3N, GEMMA4, UNIFIED, PARAKEET, PHI4, GRANITE, SEAMLESS, AST, SPEECHT5 = EXTRACTORS
+WHISPER, GEMMA3N, GEMMA4, UNIFIED, PARAKEET, PHI4, GRANITE, SEAMLESS, AST, SPEECHT5, WAV2VEC2 = EXTRACTORS
 FRAMES = {"sampling_rate": 24000, "n_fft": 1024, "win_length": 600, "hop_length": 240}
 GEMMA = {"feature_size": 64, "sampling_rate": 22050, "frame_length_ms": 25, "hop_length_ms": 12.5}
 GEMMA |= {"min_frequency": 60, "max_frequency": 7000, "preemphasis": 0.9, "input_scale_factor": 4, "mel_floor": 1e-4}
@@ -42,6 +42,8 @@ CHANGED = [
     (SPEECHT5, {"sampling_rate": 22050, "win_function": "hamming", "padding_value": -1, "do_normalize": True}),
     (SPEECHT5, {"win_function": "povey", "return_attention_mask": False, "reduction_factor": 2}),
     (SPEECHT5, {"win_function": "boxcar", "frame_signal_scale": 1.0}),
+    (WAV2VEC2, {"return_attention_mask": True, "padding_value": 1.0, "sampling_rate": 8000}),
+    (WAV2VEC2, {"do_normalize": False}),
 ]
 
 
@@ -88,6 +90,8 @@ def test_changed_settings_give_the_extractors_batch(kind, settings, tmp_path):
         options = {"sampling_rate": theirs.sampling_rate, "return_tensors": "pt" if kind in (PARAKEET, PHI4) else "np"}
         if kind == WHISPER:  # as the processors that ask for a mask call it
             options["return_attention_mask"] = theirs.return_attention_mask
+        if kind == WAV2VEC2:
+            options["padding"] = True
         expected = theirs(audio_target=audio, padding=True, **options) if kind == SPEECHT5 else theirs(audio, **options)
     batch = frontend.collate(map(frontend, audio))
     assert frontend.sample_rate == theirs.sampling_rate and list(batch) == list(expected)
@@ -149,7 +153,7 @@ def test_settings_nested_in_a_processors_come_first(key, tmp_path):
     ("kind", "settings", "named"),
     [
         ("ClapFeatureExtractor", {}, "ClapFeatureExtractor"),
-        ("Wav2Vec2FeatureExtractor", {}, "Wav2Vec2FeatureExtractor"),
+        (WAV2VEC2, {"feature_size": 2}, "feature_size"),
         (None, {}, "feature_extractor_type"),
         (WHISPER, {"auto_map": {"AutoFeatureExtractor": "mine.Extractor"}}, "auto_map"),
         (WHISPER, {"global_log_mel_max": 1.5}, "global_log_mel_max"),

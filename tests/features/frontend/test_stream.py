@@ -10,6 +10,7 @@ from melmill.features.frontend.feature import FrontEndFeature
 from melmill.features.frontend.presets import PRESETS
 
 WHOLE_CLIP = ["whisper", "whisper-v3", "qwen-omni", "dialogue", "parakeet", "w2v-bert", "granite", "librosa"]
+WAVEFORMS = ["wav2vec2", "wav2vec2-base"]  # so do these, which have no causal variant
 
 
 def swelling(samples):
@@ -21,7 +22,7 @@ def streamed(stream, clip, size):
     return [*(stream.push(clip[start : start + size]) for start in range(0, len(clip), size)), stream.finish()]
 
 
-@pytest.mark.parametrize("name", [name for name in PRESETS if name not in WHOLE_CLIP])
+@pytest.mark.parametrize("name", [name for name in PRESETS if name not in WHOLE_CLIP + WAVEFORMS])
 def test_chunks_of_any_size_give_the_offline_rows(name):
     frontend = melmill.frontend(name)
     for samples, size in (0, 1), (600, 1), (3000, 17), (15_001, 509), (15_001, 9000):
@@ -37,7 +38,7 @@ def test_a_preset_that_needs_the_whole_clip_names_its_causal_variant(name):
         melmill.frontend(name, n_mels=64).stream()
 
 
-@pytest.mark.parametrize("name", [*WHOLE_CLIP, "gemma4", "kaldi"])
+@pytest.mark.parametrize("name", [*WHOLE_CLIP, "wav2vec2", "gemma4", "kaldi"])
 def test_long_recordings_give_the_whole_clips_rows(name):
     feature = FrontEndFeature(PRESETS[name].definition)
     for samples, size in (479_999, 100_003), (960_000, 480_000), (960_161, 333_333):

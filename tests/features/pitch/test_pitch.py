@@ -106,7 +106,7 @@ def test_spelling_out_the_default_range_is_the_same_feature():
     assert feature(fmin=45).identity() == feature().identity() != feature(fmin=60).identity()
 
 
-@pytest.mark.parametrize("name", PRESETS)
+@pytest.mark.parametrize("name", [name for name in PRESETS if not name.startswith("wav")])  # a row a sample
 def test_has_each_front_ends_frames(name):
     frontend, pitch = melmill.frontend(name), pickle.loads(pickle.dumps(feature(name)))
     rate = frontend.sample_rate

@@ -37,19 +37,22 @@ def frontend(name: str | os.PathLike[str], **settings: Any) -> FrontEnd:
     >>> rows.shape, whisper.collate([rows])["input_features"].shape
     ((102, 80), (1, 80, 3000))
     """
+    if not settings:
+        return FrontEnd(PRESETS[name].definition) if isinstance(name, str) and name in PRESETS else _of_model(name)
     definition = with_settings(find_definition(name), settings, os.fspath(name))
-    if settings:
-        warn_of_empty_filters(definition.step(Filtering), definition.sample_rate, definition.n_fft)
+    warn_of_empty_filters(definition.step(Filtering), definition.sample_rate, definition.n_fft)
     return FrontEnd(definition)
 
 
 def find_definition(name: str | os.PathLike[str]) -> Definition:
     """The definition of a preset, of "hf:" and a model's name, or of a model's folder."""
-    if isinstance(name, str) and name in PRESETS:
-        return PRESETS[name].definition
-    if isinstance(name, os.PathLike) or name.startswith("hf:") or os.path.isdir(name):
-        from melmill.features.frontend.hub import read_definition
+    return PRESETS[name].definition if isinstance(name, str) and name in PRESETS else _of_model(name).definition
 
-        return read_definition(os.fspath(name))
+
+def _of_model(name: str | os.PathLike[str]) -> FrontEnd:
+    if isinstance(name, os.PathLike) or name.startswith("hf:") or os.path.isdir(name):
+        from melmill.features.frontend.hub import read_model
+
+        return read_model(os.fspath(name))
     hint = f" (for a model on the hub, write 'hf:{name}')" if "/" in name else ""
     raise SettingError(unknown("front end", name, PRESETS) + hint)

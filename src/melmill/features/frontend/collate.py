@@ -8,7 +8,7 @@ import numpy as np
 from melmill.errors import ClipError, SettingError
 from melmill.features.frontend.geometry import Geometry
 from melmill.features.frontend.steps import Batching
-from melmill.features.tensors import from_tensor
+from melmill.tensors import from_tensor
 
 Silence = Callable[[np.ndarray], float]  # from a clip's rows to the value that silence after it would have
 
@@ -44,6 +44,8 @@ def collate(
 
     frames = _batch_frames(b, geometry, items)
     batch = {b.batch_key: _padded(b, items, frames, geometry.width, silence)}
+    if geometry.window_length == b.stack == 1 and not b.bands_first:  # a waveform has no axis for bands
+        batch[b.batch_key] = batch[b.batch_key][..., 0]
     tokens = np.array([item_tokens(b, len(item.rows)) for item in items] if b.token_rows else [], np.int64)
     if b.tokens_key:
         batch[b.tokens_key] = tokens

@@ -26,7 +26,6 @@ _PLAIN = {
     "log": None,
     "scale": 1,
     "offset": 0,
-    "normalize": None,
 }
 
 if TYPE_CHECKING:  # a Struct cannot really inherit fields from several
@@ -80,6 +79,8 @@ class Definition(_Flat, frozen=True):
             needs = [f"{name}={str(value).lower()}" for name, value in _PLAIN.items() if getattr(self, name) != value]
             if needs:
                 yield f"spectrum=false cuts the samples into rows of hop_length, and needs {','.join(needs)}"
+            if self.normalize and self.hop_length > 1:
+                yield "with spectrum=false, normalize needs hop_length=1"
 
     @property
     def window_length(self) -> int:

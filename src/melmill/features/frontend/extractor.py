@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 import melmill
 from melmill.errors import SettingError
+from melmill.extras import require
 from melmill.features.frontend.collate import collate, item_tokens
 from melmill.features.frontend.definition import Definition
 from melmill.features.frontend.frames import FrameMaker
@@ -42,7 +43,9 @@ class FrontEnd:
         Whether `stream` can be used.
     """
 
-    def __init__(self, definition: Definition) -> None:
+    def __init__(self, definition: Definition, saved: dict[str, Any] | None = None) -> None:
+        """`saved` holds the settings of the model's own extractor, if it was read from those."""
+        self._saved = saved
         try:  # the kernel checks no index, and a Struct checks its ranges only when converted
             self.definition = msgspec.convert(msgspec.structs.asdict(definition), Definition)
         except msgspec.ValidationError as error:
@@ -56,7 +59,7 @@ class FrontEnd:
         self.causal = definition.causal
 
     def __reduce__(self) -> Any:
-        return FrontEnd, (self.definition,)
+        return FrontEnd, (self.definition, self._saved)
 
     def __repr__(self) -> str:
         return f"<FrontEnd {self._name or 'with its own settings'}: {self.sample_rate} Hz, {self.width} values a row>"
@@ -128,10 +131,11 @@ class FrontEnd:
         """
         if not self.causal:
             name = self._name
+            remedy = f"use {name}-causal" if f"{name}-causal" in PRESETS else "set scope=running"
             raise SettingError(
                 f"{name or 'this front end'} needs the whole clip for its"
                 f" {'normalisation' if self.definition.normalize else 'floor'}, so it cannot stream; for values that"
-                f" use only the past, {f'use {name}-causal' if name else 'set scope=running'}"
+                f" use only the past, {remedy}"
             )
         return self.two_pass_stream()
 
@@ -165,6 +169,29 @@ class FrontEnd:
         """
         counts = None if lengths is None else [_count(n) for n in lengths]
         return collate(self._batching, self.geometry, partial(silence, self.definition), list(clips), counts)
+
+    def for_transformers(self, truncation: bool | None = None) -> Any:
+        """The model's own extractor from transformers, with melmill's kernel inside.
+
+        It serves processors, pipelines, Trainer and data collators, and what it saves loads without melmill. It differs
+        in refusing what transformers' own passes over: an argument that it would ignore, a wrong `sampling_rate`,
+        integer samples, and a clip that it would cut short unasked.
+
+        Parameters
+        ----------
+        truncation
+            Whether to cut a clip that is longer than the model takes, in calls that do not say, such as a pipeline's.
+
+        Raises
+        ------
+        SettingError
+            If no extractor in transformers gives this front end's values.
+        """
+        require("encoders", "for_transformers()")
+        from melmill.features.frontend import stand_ins
+        from melmill.features.frontend.hub_matching import saved_settings
+
+        return stand_ins.make(self._saved or saved_settings(self.definition, self._name), truncation)
 
 
 def _count(samples: Any) -> int:

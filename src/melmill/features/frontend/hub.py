@@ -11,7 +11,7 @@ from melmill.errors import SettingError
 from melmill.extras import require
 from melmill.features.frontend.definition import Definition
 from melmill.features.frontend.extractor import FrontEnd
-from melmill.features.frontend.hub_extractors import EXTRACTORS, Extractor
+from melmill.features.frontend.hub_extractors import EXTRACTORS, WAVEFORM_MODELS, Extractor
 from melmill.features.frontend.hub_processors import BY_MODEL_TYPE, Unlike, as_called
 from melmill.features.frontend.presets import PRESETS
 from melmill.features.frontend.spelling import differences, spell
@@ -30,7 +30,7 @@ _IMAGE_KEYS = {
 }
 
 
-def read_definition(name: str) -> Definition:
+def read_model(name: str) -> FrontEnd:
     """The front end of a model: its folder, or "hf:" and its folder or its name on the Hugging Face hub.
 
     Raises
@@ -51,7 +51,8 @@ def read_definition(name: str) -> Definition:
     else:
         raise SettingError(f"the model folder {model} does not exist")
     try:
-        return _translate(*_read_settings(files))
+        settings, processor = _read_settings(files)
+        return FrontEnd(translate(settings, processor), settings)
     except SettingError as error:
         raise SettingError(f"{name}: {error}") from None
 
@@ -95,9 +96,11 @@ def _read_settings(files: dict[str, Path]) -> tuple[dict[str, Any], dict[str, An
             " processor was saved with it, or use a preset"
         )
     name = processor.get("processor_class") or settings.get("processor_class")
-    if not name and _CONFIG in files:
+    if not (name and "feature_extractor_type" in settings) and _CONFIG in files:
         config = _read_json(files[_CONFIG])
-        name = config.get("processor_class") or BY_MODEL_TYPE.get(str(config.get("model_type")))
+        name = name or config.get("processor_class") or BY_MODEL_TYPE.get(str(config.get("model_type")))
+        if str(config.get("model_type")) in WAVEFORM_MODELS:
+            settings = {"feature_extractor_type": "Wav2Vec2FeatureExtractor"} | settings
     return settings, processor | {"processor_class": name}
 
 
@@ -112,7 +115,8 @@ def _read_json(path: Path) -> dict[str, Any]:
     return settings
 
 
-def _translate(settings: dict[str, Any], processor: dict[str, Any]) -> Definition:
+def translate(settings: dict[str, Any], processor: dict[str, Any]) -> Definition:
+    """The definition of an extractor with these saved settings, as a processor with those calls it."""
     kind = _extractor_kind(settings)
     name, fields = settings["feature_extractor_type"], kind.__struct_fields__
     harmless = _LABELS | kind.unused | (_IMAGE_KEYS if "image_processor_type" in settings else set())
@@ -126,7 +130,7 @@ def _translate(settings: dict[str, Any], processor: dict[str, Any]) -> Definitio
         if refused := list(extractor.refusals()):
             raise SettingError("; ".join(refused))
         definition = extractor.definition()
-        if caller := processor["processor_class"]:
+        if caller := processor.get("processor_class"):
             definition = as_called(definition, str(caller), processor)
         definition = FrontEnd(definition).definition
     except Unlike as unlike:
@@ -151,17 +155,12 @@ def _spelled(definition: Definition) -> str:
 def _extractor_kind(settings: dict[str, Any]) -> type[Extractor]:
     name, code = settings.get("feature_extractor_type"), settings.get("auto_map")
     if not isinstance(name, str):
-        raise SettingError(
-            "its settings name no feature_extractor_type; add that or use a preset, or for a model that takes plain"
-            " samples, the feature `audio`"
-        )
+        raise SettingError("its settings name no feature_extractor_type; add that or use a preset")
     if isinstance(code, dict) and "AutoFeatureExtractor" in code:
         raise SettingError(
             f"auto_map takes {name} from the model's own code, which melmill never runs; `melmill identify` can find"
             " the front end from an array that it made"
         )
-    if name == "Wav2Vec2FeatureExtractor":
-        raise SettingError(f"{name} makes no spectrogram: the model takes samples, which the feature `audio` stores")
     if name not in EXTRACTORS:
         raise SettingError(f"melmill cannot reproduce {name}; it reads {', '.join(EXTRACTORS)}")
     return EXTRACTORS[name]

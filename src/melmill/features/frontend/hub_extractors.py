@@ -292,6 +292,19 @@ class SpeechT5(Extractor):
         }
 
 
+class Wav2Vec2(Extractor):
+    preset = "wav2vec2-base"
+    fixed: ClassVar = {"feature_size": 1}
+
+    feature_size: int = 1
+    do_normalize: bool = True
+    return_attention_mask: bool = False
+
+    def changes(self) -> dict[str, Any]:
+        normalize = "variance" if self.do_normalize else None
+        return {"normalize": normalize, "pad_value": self.padding_value, "mask": self.mask}
+
+
 EXTRACTORS: dict[str, type[Extractor]] = {
     "WhisperFeatureExtractor": Whisper,
     "Gemma3nAudioFeatureExtractor": Gemma3n,
@@ -303,4 +316,10 @@ EXTRACTORS: dict[str, type[Extractor]] = {
     "SeamlessM4TFeatureExtractor": SeamlessM4T,
     "ASTFeatureExtractor": AST,
     "SpeechT5FeatureExtractor": SpeechT5,
+    "Wav2Vec2FeatureExtractor": Wav2Vec2,
+}
+# The models that transformers gives Wav2Vec2FeatureExtractor if their files name none, as the oldest do not.
+WAVEFORM_MODELS = {
+    *("data2vec-audio", "hubert", "sew", "sew-d", "unispeech", "unispeech-sat", "wav2vec2", "wav2vec2-conformer"),
+    "wavlm",
 }

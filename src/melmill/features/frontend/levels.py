@@ -79,4 +79,4 @@ class Leveller:
     def _standardise(self, rows: np.ndarray, *, observe: bool, apply: bool) -> None:
         step = self._step
         guards = (step.normalize_eps, 0.0) if step.normalize == "variance" else (0.0, step.normalize_eps)
-        dsp.normalisation.standardise(rows, self._moments, observe, apply, *guards)
+        dsp.normalisation.standardise(rows, self._moments, observe, apply, step.normalize_ddof, *guards)

@@ -65,6 +65,17 @@ _GEMMA4_RAW = Definition(
     mask_key="input_features_mask",
     token_rows=1,
 )
+_WAV2VEC2 = replace(
+    _GEMMA4_RAW,
+    hop_length=1,
+    normalize="variance",
+    normalize_eps=1e-7,
+    normalize_ddof=0,
+    batch_key="input_values",
+    mask_key="attention_mask",
+    mask_dtype="int32",
+    token_rows=0,
+)
 _GEMMA3N = Definition(
     n_fft=1024,
     win_length=512,
@@ -219,6 +230,9 @@ PRESETS = {
     "gemma3n": Preset("Gemma 3n's log-mel.", _GEMMA3N),
     "parakeet": Preset("NeMo's log-mel for Parakeet, normalised per clip.", _PARAKEET),
     "w2v-bert": Preset("The filter bank of w2v-BERT 2.0 and SeamlessM4T, normalised per clip.", _W2V_BERT),
+    "wav2vec2": Preset("Normalised samples with a mask, for XLS-R, MMS, and large HuBERT and WavLM.", _WAV2VEC2),
+    "wav2vec2-base": Preset("Normalised samples with no mask, for base wav2vec 2.0.", replace(_WAV2VEC2, mask="never")),
+    "wavlm-base": Preset("Plain samples with a mask, for base WavLM.", replace(_WAV2VEC2, normalize=None)),
     "ast": Preset("The Audio Spectrogram Transformer's filter bank, scaled for AudioSet.", _AST),
     "phi4": Preset("Phi-4-multimodal's filter bank.", _PHI4),
     "granite": Preset("Granite Speech's log-mel.", _GRANITE),
@@ -244,7 +258,7 @@ PRESETS |= {
         replace(definition, scope="running"),
     )
     for name, (_, definition) in PRESETS.items()
-    if not definition.causal
+    if definition.spectrum and not definition.causal
 }
 PRESETS["dialogue-causal"] = Preset(
     "dialogue for live audio: its floor is taken in each chunk of 40 frames.", replace(_DIALOGUE, scope="chunk")

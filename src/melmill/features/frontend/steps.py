@@ -134,6 +134,7 @@ class Levelling(Struct, frozen=True, kw_only=True):
     relative: bool = False  # subtract the largest logarithm
     normalize: Literal["deviation", "variance"] | None = None  # each band; names what normalize_eps is added to
     normalize_eps: Annotated[float, Meta(ge=1e-30, le=1e9)] = 1e-5
+    normalize_ddof: Annotated[Literal[0, 1], ADDED] = 1  # the variance is over this many fewer than all the frames
     scope: Literal["clip", "running", "chunk"] = "clip"
     chunk_frames: Annotated[int, Meta(ge=1, le=1_000_000)] = 40
 

@@ -3,9 +3,10 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from melmill.audio.samples import as_samples
 from melmill.errors import MelmillError
 from melmill.features.contract import Stream
-from melmill.features.frontend.frames import FrameMaker, as_samples
+from melmill.features.frontend.frames import FrameMaker
 
 
 class RowStream(Stream):

@@ -10,7 +10,7 @@ from melmill.features.contract import Grid
 from melmill.features.pitch.settings import Tracking
 from melmill.features.pitch.stream import PitchStream, check, hop_frames
 from melmill.features.settings import with_settings
-from melmill.features.tensors import from_tensor
+from melmill.tensors import from_tensor
 
 
 def pitch(
