@@ -27,6 +27,7 @@ _UNMATCHED, _AGAIN, _TOO_LONG = "not in the text", "said again", "too long witho
 _COSTS = {SENTENCE: -2.0, CLAUSE: 0.0, PHRASE: 1.5, WORD: 10.0}
 
 # In frames of 10 ms.
+_LATE = 6  # by which Whisper's word times lag, on TIMIT and LibriVox readings
 _LULL = 14  # a shorter one may lie inside a word
 _AT_MARK, _ELSEWHERE = 25, 12  # how much speech may lie between a pause and where a word was heard to end
 _LEAD = 4  # and by how much that place must be nearer than any other
@@ -134,7 +135,7 @@ class _Speech:
         self.clock = np.cumsum([0, *(sounds[:, 1] - sounds[:, 0])])
 
         words = [(span.start, word) for span, value in heard for word in value.get("words", ())]
-        times = FRAMES * np.array([(start + word["start"], start + word["end"]) for start, word in words])
+        times = FRAMES * np.array([(start + word["start"], start + word["end"]) for start, word in words]) - _LATE
         on_clock = np.interp(times.reshape(-1, 2), np.r_[-1, sounds.ravel()], np.repeat(self.clock, 2)[:-1])
         self.spellings: list[str] = []
         probabilities: list[float] = []
@@ -171,13 +172,16 @@ class _Phrase(Piece, kw_only=True):
 def _ends(speech: _Speech, text: Text, passage: Passage) -> list[_End]:
     """The pauses of a passage whose place in the text is sure."""
     ends: list[_End] = []
-    lowest, highest = speech.early[min(passage)] - _AT_MARK, speech.late[max(passage)] + _AT_MARK
+    first, last = min(passage), max(passage)
+    lowest, highest = speech.early[first] - _AT_MARK, speech.late[last] + _AT_MARK
     for pause in range(np.searchsorted(speech.clock, lowest), np.searchsorted(speech.clock, highest, "right")):
         tick, doubts = speech.clock[pause], {}
         near = np.searchsorted(speech.late, tick - _AT_MARK), np.searchsorted(speech.early, tick + _AT_MARK, "right")
         for heard in range(*near):
             place, doubt = passage.get(heard), max(0, speech.early[heard] - tick, tick - speech.late[heard])
-            doubt -= (_AT_MARK - _ELSEWHERE) * (place is not None and text.ends[place] > WORD)
+            # People pause at marks, and beyond the passage there may be one anywhere.
+            is_marked = not first <= heard <= last if place is None else text.ends[place] > WORD
+            doubt -= (_AT_MARK - _ELSEWHERE) * is_marked
             doubts[place] = min(doubt, doubts.get(place, doubt))
         ranked = sorted(doubts, key=doubts.__getitem__)
         if not ranked or (place := ranked[0]) is None or text.ends[place] == IN_WORD or doubts[place] > _ELSEWHERE:
