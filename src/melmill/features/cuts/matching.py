@@ -45,12 +45,13 @@ def passages(heard: Words, text: Text, may_end: np.ndarray) -> Iterator[Passage]
         between = last and _aligned(heard, text, *last, anchor.heard, anchor.written)
         if between is None:
             if last:
-                yield passage | _edge(heard, text, may_end, *last, 1)
-            passage, between = {}, _edge(heard, text, may_end, anchor.heard, anchor.written, -1)
+                yield passage | _edge(heard, text, may_end, *last, anchor.heard + _SEED)
+            limit = (last[0] if last else 0) - _SEED
+            passage, between = {}, _edge(heard, text, may_end, anchor.heard, anchor.written, limit)
         passage |= between | {anchor.heard + n: anchor.written + n for n in range(anchor.count + 1)}
         last = anchor.heard + anchor.count, anchor.written + anchor.count
     if last:
-        yield passage | _edge(heard, text, may_end, *last, 1)
+        yield passage | _edge(heard, text, may_end, *last, len(heard) + _SEED)
 
 
 def _anchors(heard: Words, text: Text) -> Iterator[_Anchor]:
@@ -59,8 +60,20 @@ def _anchors(heard: Words, text: Text) -> Iterator[_Anchor]:
     order = np.argsort(written, kind="stable")
     firsts, stops = (np.searchsorted(written[order], said, side).tolist() for side in ("left", "right"))
     at, last = 0, (0, 0)
+
+    def nearby(at: int) -> int | None:
+        """The place of the heard words at `at`, if they go on from the last anchor."""
+        places, expected = order[firsts[at] : stops[at]], last[1] + at - last[0]
+        first, stop = np.searchsorted(places, [max(last[1], expected - _DRIFT), expected + _DRIFT + 1])
+        found = places[first:stop].tolist() if at - last[0] <= _REACH else []
+        return min(found, key=lambda place: abs(place - expected), default=None)
+
     while at < len(said):
-        if (place := _place(heard, text, at, order[firsts[at] : stops[at]], *last)) is None:
+        place = None
+        if firsts[at] < stops[at] and (place := nearby(at)) is None:
+            goes_on = any(nearby(later) is not None for later in range(at + 1, min(at + _DRIFT, len(said))))
+            place = None if goes_on else _elsewhere(heard, text, at, order[firsts[at] : stops[at]], last[1])
+        if place is None:
             at += 1
             continue
         count = _SEED
@@ -77,15 +90,8 @@ def _seeds(words: list[int]) -> np.ndarray:
     return sum((ids[n : n + count] << np.uint64(21 * n) for n in range(_SEED)), np.zeros(count, np.uint64))
 
 
-def _place(heard: Words, text: Text, at: int, places: np.ndarray, last_heard: int, last_written: int) -> int | None:
-    """Which of the places that have the heard words at `at` is being read, if any."""
-    if not len(places):
-        return None
-    ahead, expected = int(np.searchsorted(places, last_written)), last_written + at - last_heard
-    onward = places[ahead : ahead + _RIVALS].tolist()
-    nearest = min(onward, key=lambda place: abs(place - expected), default=None)
-    if nearest is not None and abs(nearest - expected) <= _DRIFT and at - last_heard <= _REACH:
-        return nearest
+def _elsewhere(heard: Words, text: Text, at: int, places: np.ndarray, last: int) -> int | None:
+    """Which of the places that have the heard words at `at` the reader has gone to from `last`, if any."""
 
     def likeness(place: int, words: int) -> float:
         said, written = heard.between(at, at + words), text.between(place, place + 2 * words)
@@ -93,7 +99,8 @@ def _place(heard: Words, text: Text, at: int, places: np.ndarray, last_heard: in
         # At the very end there is little to go by, and half of it must do.
         return _likeness(said[:common], written[:common]) * min(1, 2 * common / len(said))
 
-    rivals = onward + places[max(0, ahead - _RIVALS) : ahead][::-1].tolist()
+    ahead = int(np.searchsorted(places, last))
+    rivals = places[ahead : ahead + _RIVALS].tolist() + places[max(0, ahead - _RIVALS) : ahead][::-1].tolist()
     proven = [place for place in rivals if likeness(place, _PROOF) >= _LIKENESS]
     scores = [likeness(place, _CONTEXT) for place in proven]
     return next((place for place, score in zip(proven, scores, strict=True) if score > max(scores) - _TIE), None)
@@ -145,20 +152,24 @@ def _aligned(heard: Words, text: Text, first: int, start: int, stop: int, end: i
     return passage
 
 
-def _edge(heard: Words, text: Text, may_end: np.ndarray, at: int, place: int, way: int) -> Passage:
-    """The places beyond a passage's outer anchor, as far as a pause and a mark up to which the words still agree."""
+def _edge(heard: Words, text: Text, may_end: np.ndarray, at: int, place: int, limit: int) -> Passage:
+    """The places beyond a passage's outer anchor, as far as a pause and a mark up to which the words still agree.
+
+    It goes toward `limit`, a little into the next anchor, whose first words may agree by chance.
+    """
     passage: Passage = {}
+    way = 1 if limit > at else -1
     # A clause at a time, so that one that matches well does not carry one that was never read.
     while may_end[at] or text.ends[place] < CLAUSE:
         reach = range(way, way * _EDGE_WORDS, way)
-        pauses = [at + n for n in reach if 0 <= at + n <= len(heard) and may_end[at + n]]
+        pauses = [at + n for n in reach if 0 <= at + n <= len(heard) and way * (limit - at - n) > 0 and may_end[at + n]]
         marks = [place + n for n in reach if 0 <= place + n <= len(text) and text.may_end[place + n]]
         marks = marks[: next((n for n, mark in enumerate(marks, 1) if text.ends[mark] >= CLAUSE), None)]
         best, found = 0.0, None
         for pause, mark in product(pauses, marks):
             (first, stop), (start, end) = sorted((at, pause)), sorted((place, mark))
             said, written = heard.between(first, stop), text.between(start, end)
-            score = (_likeness(said, written) - _EDGE_LIKENESS) * min(len(said), len(written))
+            score = (_likeness(said, written) - _EDGE_LIKENESS) * len(written)
             if score > best and (between := _aligned(heard, text, first, start, stop, end)) is not None:
                 best, found = score, (pause, mark, between)
         if found is None:
