@@ -6,8 +6,8 @@ import pytest
 from support import EXAMPLES, ROOT, python, run
 
 SOURCE = ROOT / "src/melmill"
-LAYERS = ["errors", "extras", "files", "remote", "backlog", "tensors", "dsp", "audio", "corpus", "features"]
-LAYERS += ["store", "suspects", "describe", "augment"]
+LAYERS = ["errors", "extras", "files", "remote", "backlog", "tensors", "locations", "dsp", "audio", "corpus"]
+LAYERS += ["features", "store", "suspects", "describe", "augment"]
 LAYERS += ["building", "export", "dialogue", "report", "review", "identify", "torch", "cli", "__main__"]
 
 # `select(flags=)` asks for suspects when it is called.

@@ -120,6 +120,19 @@ def listing(url: str) -> list[Object]:
     return sorted(Object(f"{scheme}://{one['name']}", one["size"], _version(one)) for one in files)
 
 
+def children(url: str) -> tuple[list[Object], list[str]]:
+    """The objects just below `url`, and the names of the folders there."""
+    scheme, _, top = checked(url).partition("://")
+    try:
+        found = _request(url, "list", lambda service, path: service.files.ls(path, detail=True))
+    except MissingObjectError:
+        return [], []
+    found = [one for one in found if one["name"].rstrip("/") != top]
+    folders = [one["name"].rstrip("/").rpartition("/")[2] for one in found if one["type"] != "file"]
+    files = [one for one in found if one["type"] == "file"]
+    return [Object(f"{scheme}://{one['name']}", one["size"], _version(one)) for one in files], folders
+
+
 def stat(url: str) -> Object | None:
     """The object at `url` as it is now, or None if there is none, as for a folder."""
     try:

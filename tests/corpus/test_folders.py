@@ -227,10 +227,10 @@ def test_a_transcript_that_a_manifest_overrides_is_listed_only_if_it_is_needed(t
     assert causes(read(tmp_path, files)) == {"wavs/b.txt": "not used"}
 
 
-@pytest.mark.parametrize("source", [".", "corpus.tar.gz"])
-def test_an_archive_must_be_unpacked(tmp_path, source):
-    with pytest.raises(CorpusError, match=r"corpus\.tar\.gz is an archive.*unpack it"):
-        read(tmp_path, {"corpus.tar.gz": b"\x1f\x8b"}, source)
+@pytest.mark.parametrize("source", [".", "corpus.7z"])
+def test_an_archive_of_another_kind_must_be_unpacked(tmp_path, source):
+    with pytest.raises(CorpusError, match=r"corpus\.7z is an archive.*unpack it"):
+        read(tmp_path, {"corpus.7z": b"7z"}, source)
 
 
 def test_a_list_of_paths_keeps_its_order_and_ids_as_it_grows(tmp_path):

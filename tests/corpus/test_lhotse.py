@@ -80,7 +80,7 @@ def test_cuts_that_cannot_be_honoured_are_refused_by_name(tmp_path):
     cuts = [
         cut("good", recording(), supervisions=said),
         cut("piped", recording(sources=[("command", [0], "sox p.wav -t wav -")])),
-        cut("remote", recording(sources=[("url", [0], "s3://bucket/r.wav")])),
+        cut("remote", recording(sources=[("url", [0], "ftp://host/r.wav")])),
         cut("faster", recording(transforms=[{"name": "Speed", "kwargs": {"factor": 1.1}}])),
         cut("features", None),
         {"id": "mixed", "tracks": [], "type": "MixedCut"},

@@ -59,7 +59,7 @@ def test_bad_rows_name_their_line_and_spare_the_rest(tmp_path):
         'g.wav,x,"1,234",',
         "h.wav,x,,loud",
         ",no audio,,",
-        "s3://bucket/i.wav,x,,",
+        "ftp://host/i.wav,x,,",
         "b.wav,again,,",
     ]
     corpus = read(tmp_path, {"m.csv": "\n".join(lines)}, "m.csv")

@@ -79,9 +79,9 @@ def test_audiofolder_in_parquet(tmp_path, name):
 
 
 def test_parquet_that_cannot_be_used_says_why(tmp_path):
-    inside = pyarrow.table({"audio": [{"bytes": b"RIFF", "path": "a.wav"}]})
+    inside = pyarrow.table({"image": [{"bytes": b"GIF8", "path": "a.gif"}]})
     pyarrow.parquet.write_table(inside, tmp_path / "inside.parquet")
-    for name, message in [("inside.parquet", "holds its audio inside it"), ("cut.parquet", "unreadable")]:
+    for name, message in [("inside.parquet", "not audio"), ("cut.parquet", "cut off")]:
         with pytest.raises(CorpusError, match=message):
             read(tmp_path, {"cut.parquet": "PAR1"}, name)
 

@@ -4,11 +4,14 @@ import io
 import os
 from bisect import bisect_right
 from itertools import accumulate
-from typing import BinaryIO
+from typing import IO
 
 from melmill.errors import ClipError, SettingError
+from melmill.locations import files
+from melmill.locations.names import as_path
+from melmill.locations.window import Window, as_file
 
-Source = str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO
+Source = str | os.PathLike[str] | bytes | bytearray | memoryview | Window | IO[bytes]
 PARTIAL_FRAME = "it ends in the middle of a frame, so more may be missing"
 
 
@@ -20,10 +23,12 @@ class Data:
 
     def __init__(self, source: Source) -> None:
         self.repairs: list[str] = []
-        self._opened: BinaryIO | None = None
+        self._opened: IO[bytes] | None = None
         self._memory: memoryview | None = None
         if isinstance(source, str | os.PathLike):
-            source = self._opened = open(source, "rb", buffering=0)  # noqa: SIM115
+            source = self._opened = files.open_file(as_path(source), buffering=0)
+        elif isinstance(source, Window):
+            source = self._opened = as_file(source)
         try:
             self._file = self._as_file(source)
             self.first = 0  # bytes of tags
@@ -35,7 +40,7 @@ class Data:
             self.close()
             raise
 
-    def _as_file(self, source: bytes | bytearray | memoryview | BinaryIO) -> BinaryIO:
+    def _as_file(self, source: bytes | bytearray | memoryview | IO[bytes]) -> IO[bytes]:
         if not isinstance(source, bytes | bytearray | memoryview):
             if not hasattr(source, "read") or isinstance(source, io.TextIOBase):
                 kind = type(source).__name__
@@ -76,14 +81,14 @@ class Data:
         if size > self.size:
             raise cut_off(f"the file has {self.first + self.size:,} bytes of at least {self.first + size:,}")
 
-    def rewound(self) -> "Data | BinaryIO":
+    def rewound(self) -> "Data | IO[bytes]":
         """The file at its start, for a library. Ogg, read in small pieces, goes bare for speed."""
         self.seek(0)
         return self._file if self._memory is not None and not self.first and self.head[:4] == b"OggS" else self
 
     def descriptor(self) -> int | None:
         """The file at its start, as a descriptor that stays ours, if it has one and no tags come first."""
-        if self._opened is not self._file or self.first:
+        if self._opened is not self._file or self.first or not isinstance(self._file, io.FileIO):
             return None
         os.lseek(self._file.fileno(), 0, os.SEEK_SET)
         return self._file.fileno()

@@ -127,6 +127,8 @@ def _open(data: Data, name: str | None, track: int | None, fill_gaps: bool) -> R
     else:
         reader = _open_first_choice(data)
     if reader is None:
+        if data.at(257, 5) == b"ustar" or data.head.startswith(b"PK\3\4"):  # in which FFmpeg would find an MP3
+            raise ClipError("not audio", "it is an archive; end its name in .tar or .zip to have its members read")
         from melmill.audio.ffmpeg import FFmpegReader
 
         try:

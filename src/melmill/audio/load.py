@@ -5,6 +5,7 @@ from numbers import Integral
 
 import numpy as np
 
+from melmill import remote
 from melmill.audio import MIXES, USUAL_RESAMPLER, MixName
 from melmill.audio.channels import downmix
 from melmill.audio.checks import check_samples
@@ -12,6 +13,8 @@ from melmill.audio.data import Source
 from melmill.audio.decode import Decoder
 from melmill.audio.resample import Resampler, check_rate
 from melmill.errors import ClipError, MelmillError, SettingError, unknown
+from melmill.locations import files
+from melmill.locations.names import as_path
 
 
 class UnreadableFileError(MelmillError, OSError):
@@ -39,7 +42,8 @@ def load(
     Parameters
     ----------
     source : path, bytes or binary file
-        Its format is judged by content. A file object is read from where it stands, and left open.
+        A path may be a URL, or lead into an archive. The format is judged by content.
+        A file object is read from where it stands, and left open.
     sample_rate : int, optional
         The rate to resample to, in Hz, from 1,000 to 768,000. By default the file's own is kept.
     channel : int, optional
@@ -80,8 +84,10 @@ def load(
     if mix not in MIXES:
         raise SettingError(unknown("mix", mix, MIXES))
     name = source if isinstance(source, str | os.PathLike) else getattr(source, "name", None)
-    name = os.fspath(name) if isinstance(name, str | os.PathLike) else "the audio given"
+    name = remote.shown(name) if isinstance(name, str | os.PathLike) else "the audio given"
     try:
+        if isinstance(source, str | os.PathLike):
+            files.look_again(as_path(source))
         with Decoder(source, track, name=name) as decoder:
             rate = sample_rate or decoder.rate
             return _gather(decoder, Resampler(decoder.rate, rate, resampler), channel, decoder.mix_for(mix)), rate

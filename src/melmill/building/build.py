@@ -4,7 +4,7 @@ import logging
 import os
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -20,6 +20,7 @@ from melmill.corpus.source import read_corpus
 from melmill.errors import CorpusError, SettingError
 from melmill.features.recipes import gather_requests
 from melmill.features.request import Request
+from melmill.locations import files
 from melmill.remote import local, shown
 
 MOST_JOBS = 1024
@@ -27,7 +28,7 @@ PathLike = str | os.PathLike[str]
 
 
 def build(
-    source: PathLike | Sequence[PathLike] | Corpus,
+    source: PathLike | Iterable[Any] | Corpus,
     store: PathLike,
     features: str | Sequence[str | Request] = (),
     *,
@@ -55,7 +56,8 @@ def build(
     Parameters
     ----------
     source
-        A folder, a manifest or one recording, or a list of those.
+        The path or URL of a folder, archive, table of audio, manifest or recording, or a list of those; a Hugging
+        Face dataset; or records such as `{"id": "a", "audio": samples, "sampling_rate": 16000}`.
     store
         A store, or a new or empty folder.
     features
@@ -96,6 +98,7 @@ def build(
     job = Job(root, requests, {"alignments": alignments, "channel": channel, "track": track})
     stages = (chosen := chosen_cut(cut, channel, track, job.head.cut)) and Stages(root, chosen)
     roles = columns.split(",") if isinstance(columns, str) else columns
+    files.use_listings(root)
     corpus = source if isinstance(source, Corpus) else read_corpus(source, roles)
     if not corpus.clips and all(failure.skipped for failure in corpus.failures):
         raise CorpusError(f"{corpus.root} holds no clips; check the path, and that its disk is mounted")
@@ -115,6 +118,7 @@ def build(
             summary = fill(job, engine, clips, cuts=stages.summaries[-1])
         else:
             summary = Summary(failed=stages.summaries[-1].failed)
+    files.forget()
     summary.cutting = stages.cutting if stages else None
     if announce and summary.uncut:
         logging.getLogger("melmill").warning(

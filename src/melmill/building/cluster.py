@@ -10,12 +10,15 @@ from typing import Any
 
 import melmill
 from melmill.building.clipwork import Context
+from melmill.building.shares import Tasks
 from melmill.building.task import Receipt, Task
 from melmill.building.unit import COMMIT_SECONDS, work_on
 from melmill.errors import MelmillError
 from melmill.extras import require
 from melmill.features.columns import Column
-from melmill.store.folder import scratch_name, writing
+from melmill.locations import files
+from melmill.locations.names import MEMORY, is_remote, outermost
+from melmill.store.folder import scratch_name, users_store, writing
 
 _LARGEST_UNIT = 2000  # files
 _REMEDY = "Every worker needs this melmill version, and SOURCE and STORE under the same paths as here"
@@ -40,6 +43,8 @@ def connect(scheduler: Any) -> Iterator[Any]:
 
 def check_workers(client: Any, source: str, root: Path) -> None:
     """Raise, naming the workers, unless all of them can do this build. `source` is a path that they must see."""
+    if source.startswith(MEMORY):
+        raise MelmillError("a cluster cannot read audio that has no file; save the dataset, and give its path")
     if not client.nthreads():
         logging.getLogger("melmill").info("Waiting for the first worker to join")
         client.wait_for_workers(1)
@@ -47,22 +52,20 @@ def check_workers(client: Any, source: str, root: Path) -> None:
         token = scratch_name(root)  # another folder of the same name will not have it
         token.touch()
     try:
-        answers = client.run(_inspector(), melmill.__version__, source, str(token))
+        answers = client.run(_inspector(), melmill.__version__, _on_disk(source), str(token))
     finally:
         token.unlink(missing_ok=True)
     if problems := [f"worker {address} {problem}" for address, problem in sorted(answers.items()) if problem]:
         raise MelmillError(f"{'; '.join(problems[:5])}{' and others' if problems[5:] else ''}. {_REMEDY}")
 
 
-def run_on_cluster(
-    client: Any, tasks: Sequence[Task], context: Context, source: str
-) -> Generator[list[Receipt], None, None]:
+def run_on_cluster(client: Any, tasks: Tasks, context: Context, source: str) -> Generator[list[Receipt], None, None]:
     """Yield receipts whose shards are sealed. Dask runs a lost unit again, which only writes the same values twice."""
     from distributed import KilledWorker, as_completed
 
     # As a task's result the features are sent once, and Dask can make them again if their worker dies.
     setup = client.submit(
-        _Setup, _Parcel((context.root, dict(context.columns), source, melmill.__version__)), pure=False
+        _Setup, _Parcel((context.root, dict(context.columns), _on_disk(source), melmill.__version__)), pure=False
     )
     flying: set[Any] = set()
     finished = as_completed(loop=client.loop)
@@ -72,6 +75,7 @@ def run_on_cluster(
             room = 2 * max(1, sum(client.nthreads().values()))
             while len(flying) < room and position < len(tasks):
                 share = max(1, min(size, (len(tasks) - position) // room))
+                share = tasks.boundary(position + share) - position
                 future = client.submit(_run_unit, setup, _Parcel(tasks[position : position + share]), pure=False)
                 flying.add(future)
                 finished.add(future)
@@ -90,6 +94,11 @@ def run_on_cluster(
     finally:
         with suppress(OSError):
             client.cancel(list(flying))
+
+
+def _on_disk(source: str) -> str:
+    """What a worker must see of a path."""
+    return "/" if is_remote(source) else source if files.is_on_disk(source) else outermost(source)
 
 
 class _Parcel:
@@ -111,6 +120,7 @@ def _run_unit(setup: _Setup, parcel: _Parcel) -> tuple[list[Receipt], int, float
     if problem := _inspector()(setup.version, setup.source, str(setup.root / "write.lock")):
         raise MelmillError(f"a worker {problem}. {_REMEDY}")
     tasks: Sequence[Task] = parcel.contents
+    files.use_listings(users_store(setup.root))
     for name in {name for task in tasks for clip in task.clips for name in clip.redo or clip.todo}:
         setup.columns[name].feature.load()
     start = time.monotonic()

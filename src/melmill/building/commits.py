@@ -14,10 +14,11 @@ from melmill.building.hearing import hear
 from melmill.building.processes import can_fork, run_in_processes
 from melmill.building.progress import Gauge
 from melmill.building.rehearsal import state_of
+from melmill.building.shares import Tasks
 from melmill.building.survey import BuildOptions, Survey
 from melmill.building.task import Receipt, changed_error, discard, mark_failed
 from melmill.building.threads import run_in_threads
-from melmill.building.trial import Tasks, Trial
+from melmill.building.trial import Trial
 from melmill.errors import MelmillError
 from melmill.store.fitted import state_file
 from melmill.store.folder import FORMAT, stored_format
@@ -101,7 +102,8 @@ def _start(options: BuildOptions, survey: Survey, tasks: Tasks, client: Any) -> 
     for name, reasons in summary.why.items():
         if reasons or summary.to_check:
             context.columns[name].feature.load()
-    if can_fork(tasks, context, options.workers) and survey.plan.tasks.is_plain:  # as receipts must be
+    # Receipts must be plain, and audio that has no file may wait in one that a child would give up.
+    if can_fork(tasks, context, options.workers) and survey.plan.tasks.is_plain and not options.listing.corpus.held:
         return run_in_processes(tasks, context, options.workers, tasks.descriptors)
     return run_in_threads(tasks, context, options.workers)
 

@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-import xxhash
 from msgspec.structs import replace
 
 from melmill.audio.channels import downmix
@@ -16,8 +15,10 @@ from melmill.building import sources
 from melmill.building.clipwork import ClipWork, Context, Signal
 from melmill.building.task import ROUNDING, ClipTask, Task, changed_error
 from melmill.errors import ClipError
+from melmill.locations import files
+from melmill.locations.status import hashed
+from melmill.locations.window import Payload, Window, as_file
 from melmill.store.locks import Handle
-from melmill.store.records import signed
 
 IN_MEMORY = 32 << 20  # a file up to this size is read once, to be both hashed and decoded
 OVERSHOOT = 0.5  # seconds by which a segment may run past its recording, as in Kaldi: times are often rounded up
@@ -63,7 +64,7 @@ def _tracks(work: ClipWork) -> list[int | None]:
     return list(dict.fromkeys(audio.track for audio in work.audio_inputs().values())) or [None]
 
 
-def _decoded_again(source: bytes | str, tasks: list[ClipTask], context: Context) -> Iterator[ClipTask]:
+def _decoded_again(source: Payload | str, tasks: list[ClipTask], context: Context) -> Iterator[ClipTask]:
     """The tasks of clips that another decoder read. Their values stay if this one gives the same samples.
 
     A record does not say which of its signals was measured, so each is tried.
@@ -93,12 +94,15 @@ def _decoded_again(source: bytes | str, tasks: list[ClipTask], context: Context)
             yield ClipTask(each.clip, blank, each.redo or {}, looks=each.looks, at_risk=each.at_risk)
 
 
-def _read(path: str, works: list[ClipWork]) -> bytes | str:
+def _read(path: str, works: list[ClipWork]) -> Payload | str:
     """What to decode. The file's content goes into the records, beside the stamp that was taken before this."""
-    source: bytes | str = path
-    if works[0].record.size <= IN_MEMORY:
+    source: Payload | str = path
+    if not files.is_on_disk(path):
+        source = files.fetch(path, works[0].record.stamp)
+        content = files.content_of(as_file(source)) if isinstance(source, Window) else hashed(source)
+    elif works[0].record.size <= IN_MEMORY:
         source = _contents(path, works[0].record.size)
-        content = signed(xxhash.xxh3_64_intdigest(source))
+        content = hashed(source)
     else:
         content = works[0].record.content or sources.content(path)
     if any(work.record.content not in (0, content) for work in works):
@@ -120,7 +124,7 @@ def _contents(path: str, size: int) -> bytes:
 
 
 def _distribute(
-    source: bytes | str, track: int | None, works: Sequence[ClipWork], measured: set[str], context: Context
+    source: Payload | str, track: int | None, works: Sequence[ClipWork], measured: set[str], context: Context
 ) -> Iterator[ClipWork]:
     """Segments are slices of the whole resampled recording, so their edges have the right context."""
     first = works[0].clip
@@ -258,8 +262,7 @@ class _Segment:
         if self._measured:
             record.levels, record.seconds = levels, self._frames / decoder.rate
             record.decoder, record.repairs = decoder.version, "; ".join(decoder.repairs) or None
-        if record.size > IN_MEMORY:  # decoded from the file, not from the bytes that were hashed
-            status = os.stat(clip.path)
-            if (status.st_size, sources.mtime(status)) != (record.size, record.mtime):
-                record.values.clear()
-                raise changed_error(clip.path)
+        # A large one was decoded from the file, not from the bytes that were hashed.
+        if record.size > IN_MEMORY and files.has_changed(clip.path, record.size, record.mtime):
+            record.values.clear()
+            raise changed_error(clip.path)

@@ -23,9 +23,10 @@ from melmill.corpus.clip import Corpus
 from melmill.errors import MelmillError
 from melmill.features.columns import ColumnSet
 from melmill.features.request import Request
+from melmill.locations import files
 from melmill.store.columns import unreadable_columns
 from melmill.store.fitted import read_state
-from melmill.store.folder import create_store, is_store, remove_empty_store
+from melmill.store.folder import create_store, is_store, remove_empty_store, users_store, writing
 from melmill.store.head import Cut, Head
 from melmill.store.index import index_files, load_head, load_index
 from melmill.store.locks import hold_for_writing
@@ -146,6 +147,11 @@ def _telling_features(options: BuildOptions) -> Iterator[None]:
             column.feature.after_build()
 
 
+def _keep_listings(options: BuildOptions, tidy: bool) -> None:
+    with writing(options.root):
+        files.keep_listings(users_store(options.root), only=tidy)
+
+
 @contextmanager
 def _writing_to(options: BuildOptions, wait: bool) -> Iterator[None]:
     """Hold the store, making it if need be. One that was made for nothing is taken away again."""
@@ -154,7 +160,9 @@ def _writing_to(options: BuildOptions, wait: bool) -> Iterator[None]:
     create_store(root)
     with hold_for_writing(root, "" if options.alone else options.build, wait):
         try:
+            _keep_listings(options, tidy=False)  # which a cluster's workers read
             yield
+            _keep_listings(options, tidy=options.alone)
         finally:
             if options.alone and not had_store and not index_files(root):
                 remove_empty_store(root, keep_folder=had_folder)

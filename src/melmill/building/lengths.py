@@ -6,6 +6,7 @@ import os
 from contextlib import suppress
 
 from melmill.corpus.clip import Clip
+from melmill.locations import files
 
 _HEADERS = 50  # that are read for each extension, of its largest new files
 
@@ -23,6 +24,9 @@ class Lengths:
     def add_new(self, clip: Clip, size: int) -> None:
         if clip.end is not None:
             self.add(clip.id, clip.end - (clip.start or 0.0))
+            return
+        if not files.is_quick(clip.path):
+            self.estimated = True
             return
         largest = self._largest.setdefault(os.path.splitext(clip.path[-8:])[1].lower(), [])
         if len(largest) < _HEADERS:

@@ -10,6 +10,7 @@ from xxhash import xxh3_64_intdigest
 
 from melmill.corpus.clip import Clip, Corpus
 from melmill.corpus.outline import Outline
+from melmill.locations.names import PACKED, outermost, with_urls
 from melmill.store.cells import CellType, TypeFinder
 from melmill.store.index import STRETCH
 from melmill.store.records import key_of, path_text, signed
@@ -27,6 +28,8 @@ class Listing:
     ----------
     keys, recordings : (clips,) int64
         Hashes of each clip's id, and of its path below the corpus.
+    shares : (clips,) int64
+        The latter, or that of its archive, which one shard reads.
     columns
         The type of each further column.
     outline
@@ -37,16 +40,19 @@ class Listing:
         self.cut_from, self.shard, self.is_partial = cut_from, shard, cut_from is not None and shard != WHOLE
         self.corpus, self._prefix = corpus, os.path.join(corpus.root, "")
         keys, recordings, types, speakers = array("Q"), array("Q"), TypeFinder(), set()
-        example, with_text = None, 0
+        example, with_text, shares = None, 0, [np.empty(0, np.int64)]
         for start in range(0, len(corpus.clips), _AT_ONCE):
             clips = corpus.clips[start : start + _AT_ONCE]
             keys.extend(_hashes([clip.id for clip in clips]))
-            recordings.extend(_hashes([clip.path.removeprefix(self._prefix) for clip in clips]))
+            recordings.extend(_hashes(paths := [with_urls(clip.path.removeprefix(self._prefix)) for clip in clips]))
+            is_packed = PACKED.search("\0".join(paths))
+            shares.append(share_keys(paths) if is_packed else np.array(recordings[start:]).view(np.int64))
             speakers.update([clip.speaker for clip in clips])
             types.add([clip.extra for clip in clips if clip.extra])
             said = [clip for clip in clips if clip.text]
             example, with_text = example or next(iter(said), None), with_text + len(said)
         self.keys, self.recordings = np.frombuffer(keys, np.int64), np.frombuffer(recordings, np.int64)
+        self.shares = self.recordings if np.array_equal(all_ := np.concatenate(shares), self.recordings) else all_
         self.failure_keys = np.array([key_of(failure.id) for failure in corpus.failures], np.int64)
         self.columns: dict[str, CellType] = cut_from.columns if cut_from else types.types()
         shown = [example] if example else corpus.clips[:1]
@@ -63,7 +69,7 @@ class Listing:
 
     def batches(self, shard: Shard) -> Iterator[np.ndarray]:
         """The positions of a shard's clips, a stretch at a time. A recording's clips stand together in one."""
-        positions = np.flatnonzero(shard_of(self.recordings, shard[1]) == shard[0])
+        positions = np.flatnonzero(shard_of(self.shares, shard[1]) == shard[0])
         _, firsts, groups = np.unique(self.recordings[positions], return_index=True, return_inverse=True)
         order = np.argsort(leaders := firsts[groups], kind="stable")
         positions, leaders = positions[order], leaders[order]
@@ -76,12 +82,16 @@ class Listing:
 
 
 def shard_of(keys: np.ndarray, shards: int) -> np.ndarray:
-    """Each key is of a recording's path as the index holds it or, for an input without one, of its id."""
+    """Each key is of a recording's or archive's path as the index holds it or, if there is none, of an id."""
     return keys.view(np.uint64) % np.uint64(shards)
 
 
 def shard_of_name(name: str, shards: int) -> int:
-    return key_of(name) % 2**64 % shards
+    return key_of(outermost(name)) % 2**64 % shards
+
+
+def share_keys(paths: list[str]) -> np.ndarray:
+    return np.array(_hashes(list(map(outermost, paths))), np.uint64).view(np.int64)
 
 
 def _hashes(names: list[str]) -> list[int]:

@@ -13,7 +13,7 @@ from melmill.backlog import Backlog, batches
 from melmill.building import sources
 from melmill.building.compare import Comparison, is_same_stretch, new_record
 from melmill.building.definitions import Definitions
-from melmill.building.listing import WHOLE, Listing, Shard, shard_of, shard_of_name
+from melmill.building.listing import WHOLE, Listing, Shard, shard_of, shard_of_name, share_keys
 from melmill.building.moves import Vacated
 from melmill.building.plan import Plan
 from melmill.building.recordings import File, hash_files, look_at
@@ -103,7 +103,7 @@ class Planner:
             paths = self._index.gather(rows)["path"].to_pylist()
             keys = np.array([key_of(path or "") for path in paths], np.int64)
             present = np.searchsorted(known, keys) < np.searchsorted(known, keys, side="right")
-            self._recut[rows] = present & (shard_of(keys, shards) == number)
+            self._recut[rows] = present & (shard_of(share_keys([path or "" for path in paths]), shards) == number)
             if self._listing.is_partial:
                 self._unlisted[rows] = self._recut[rows] | (~present & (keys != key_of("")))
 
@@ -150,7 +150,8 @@ class Planner:
         unsure = []
         for file, pairs in ((recording.file, recording.pairs) for recording in recordings):
             if not file.problem and (olds := [pair.old for pair in pairs if pair.old and any(pair.old.holdings)]):
-                file.content = next((old.content for old in olds if sources.same_stamp(file.stamp, old.stamp)), 0)
+                same = (old.content for old in olds if sources.same_stamp(file.stamp, old.stamp))
+                file.content = next(same, file.content)
                 unsure += [] if file.content else [(pairs[0].clip.path, file)]
         hash_files(unsure, self._workers)
 

@@ -11,7 +11,7 @@ import signal
 import sys
 import threading
 import warnings
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from typing import Any, NoReturn
@@ -19,7 +19,8 @@ from typing import Any, NoReturn
 import msgspec
 
 from melmill.building.clipwork import Context
-from melmill.building.task import Receipt, Task
+from melmill.building.shares import Tasks
+from melmill.building.task import Receipt
 from melmill.building.threads import run_in_threads
 from melmill.errors import MelmillError, StoreError
 from melmill.store.records import path_text
@@ -35,14 +36,15 @@ class _Message(msgspec.Struct):
     finished: bool = False
 
 
-def can_fork(tasks: Sequence[Task], context: Context, workers: int) -> bool:
+def can_fork(tasks: Tasks, context: Context, workers: int) -> bool:
     """Whether forking is worth it, and the features and the system's libraries allow it, which only Linux's do."""
     forkable = all(column.feature.forkable for column in context.columns.values())
-    return sys.platform == "linux" and forkable and workers > 1 and len(tasks) >= FEWEST_FILES
+    parted = not tasks.has_runs or tasks.pieces >= workers  # threads can share a run
+    return sys.platform == "linux" and forkable and parted and workers > 1 and len(tasks) >= FEWEST_FILES
 
 
 def run_in_processes(
-    tasks: Sequence[Task], context: Context, workers: int, descriptors: set[int]
+    tasks: Tasks, context: Context, workers: int, descriptors: set[int]
 ) -> Generator[list[Receipt], None, None]:
     """Yield receipts whose shards are sealed. The workers end with this process, however it ends.
 
@@ -109,9 +111,7 @@ def _let_go(kept: set[int]) -> None:
         os.dup2(nowhere, descriptor, inheritable=False)
 
 
-def _work(
-    tasks: Sequence[Task], context: Context, tickets: int, lifeline: int, outgoing: int, kept: set[int]
-) -> NoReturn:
+def _work(tasks: Tasks, context: Context, tickets: int, lifeline: int, outgoing: int, kept: set[int]) -> NoReturn:
     connection, sending = Connection(outgoing, readable=False), threading.Lock()
 
     def send(**fields: Any) -> None:
@@ -129,7 +129,7 @@ def _work(
     def positions() -> Iterator[int]:
         while ticket := os.read(tickets, 4):
             number = int.from_bytes(ticket)
-            yield from range(number * len(tasks) // _TICKETS, (number + 1) * len(tasks) // _TICKETS)
+            yield from range(*(tasks.boundary(edge * len(tasks) // _TICKETS) for edge in (number, number + 1)))
 
     try:
         gc.freeze()  # the parent's objects are neither copied nor finalised

@@ -2,10 +2,10 @@
 
 import errno
 import os
-import stat
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import groupby
 
 import msgspec
 
@@ -13,6 +13,7 @@ from melmill.building import sources
 from melmill.building.task import file_error
 from melmill.corpus.clip import Failure
 from melmill.errors import ClipError
+from melmill.locations import files
 
 _SHARE = 64  # files that a thread hashes in one turn
 
@@ -33,16 +34,14 @@ class File(msgspec.Struct, gc=False, array_like=True):
 
 def look_at(path: str) -> File:
     try:
-        status = os.stat(path)
+        status = files.status(path)
     except ValueError:
         return File().fail(ClipError("missing file", f"{path!r} cannot be a file's name; correct it in the corpus"))
     except OSError as error:
         with suppress(OSError):
             return File().fail(file_error(path, OSError(errno.EIO, f"its link to {os.readlink(path)} leads nowhere")))
         return File().fail(file_error(path, error))
-    if not stat.S_ISREG(status.st_mode):
-        return File().fail(file_error(path, OSError(errno.EINVAL, "not a regular file")))
-    return File(status.st_size, sources.mtime(status), sources.stamp(status))
+    return File(status.size, status.mtime, status.stamp, status.content)
 
 
 def stamps_of(paths: Iterable[str]) -> list[int]:
@@ -50,19 +49,18 @@ def stamps_of(paths: Iterable[str]) -> list[int]:
     stamps, last, stamp = [], None, sources.UNTRUSTED
     for path in paths:
         if path != last:
-            try:
-                last, stamp = path, sources.stamp(os.stat(path))
-            except (OSError, ValueError):
-                last, stamp = path, sources.UNTRUSTED
+            last, stamp = path, files.stamp_of(path)
         stamps.append(stamp)
     return stamps
 
 
-def hash_files(files: Sequence[tuple[str, File]], workers: int) -> None:
-    """Fill in each one's content, or its problem."""
+def hash_files(recordings: Sequence[tuple[str, File]], workers: int) -> None:
+    """Fill in each one's content, or its problem. What must be read in order is one thread's share."""
+    turns = sorted(((files.turn(path), at) for at, (path, file) in enumerate(recordings) if not file.content))
+    shares = [[at for _, at in own] for _, own in groupby(turns, lambda turn: turn[0][0] or turn[1] // _SHARE)]
 
-    def hash_share(start: int) -> None:
-        for path, file in files[start : start + _SHARE]:
+    def hash_share(share: list[int]) -> None:
+        for path, file in map(recordings.__getitem__, share):
             try:
                 file.content = sources.content(path)
             except OSError as error:
@@ -70,6 +68,6 @@ def hash_files(files: Sequence[tuple[str, File]], workers: int) -> None:
 
     pool = ThreadPoolExecutor(workers)
     try:
-        list(pool.map(hash_share, range(0, len(files), _SHARE)))
+        list(pool.map(hash_share, shares))
     finally:
         pool.shutdown(cancel_futures=True)

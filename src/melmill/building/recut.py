@@ -1,6 +1,5 @@
 """Samples that a store does not hold, cut from their recording again by the engine that built its clips."""
 
-import os
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -20,6 +19,7 @@ from melmill.errors import ClipError
 from melmill.features.columns import Absent, Column, ColumnInfo
 from melmill.features.contract import AudioInput
 from melmill.features.waveform import Waveform, WaveformSettings
+from melmill.locations import files
 from melmill.store.index import Index
 from melmill.store.records import Record, Value
 from melmill.store.values import ShardReader
@@ -64,8 +64,9 @@ def cut_again(
 
 def _check_unchanged(path: Path, records: Sequence[Record]) -> None:
     try:
-        if not sources.same_stamp(sources.stamp(os.stat(path)), records[0].stamp):
-            content = sources.content(path) if path.is_file() else None
+        files.look_again(str(path))
+        if not sources.same_stamp(files.status(str(path)).stamp, records[0].stamp):
+            content = sources.content(path)
             if any(record.content != content for record in records):
                 raise ClipError("has changed since the build", str(path))
     except (FileNotFoundError, NotADirectoryError):

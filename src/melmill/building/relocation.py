@@ -7,6 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from melmill.features.columns import ColumnInfo
+from melmill.locations import files
 from melmill.store.head import Head
 from melmill.store.records import real_path
 
@@ -20,7 +21,7 @@ def relocated(head: Head, corpus: Path) -> dict[str, ColumnInfo]:
     def moved(settings: dict[str, Any]) -> dict[str, Any]:
         paths = {key: value for key, value in settings.items() if isinstance(value, str) and os.path.isabs(value)}
         places = {key: os.path.normpath(corpus / os.path.relpath(path, before)) for key, path in paths.items()}
-        return settings | {key: place for key, place in places.items() if os.path.exists(place)}
+        return settings | {key: place for key, place in places.items() if files.exists(place)}
 
     return {
         name: replace(info, settings=moved(info.settings), given=info.given and moved(info.given))

@@ -132,7 +132,7 @@ class _Lister:
         listed = np.flatnonzero(shard_of(recordings.failure_keys, shards) == number)
         self._failures = [recordings.corpus.failures[at] for at in listed.tolist()]
         clips = Backlog(Clip)
-        for some in stretches(np.flatnonzero(shard_of(recordings.recordings, shards) == number)):
+        for some in stretches(np.flatnonzero(shard_of(recordings.shares, shards) == number)):
             clips.extend(clip for recording in recordings.clips(some) for clip in self._clips(recording))
         return replace(recordings.corpus, clips=clips, failures=self._failures)
 

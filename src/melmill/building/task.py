@@ -8,6 +8,7 @@ from melmill.building.sources import Look
 from melmill.corpus.clip import Clip
 from melmill.errors import ClipError
 from melmill.features.columns import Column
+from melmill.locations.status import ChangedError
 from melmill.store.records import Record, Value, path_text
 
 ROUNDING = 0.1  # seconds by which a recording may run past the length that its manifest gives, and still be whole
@@ -61,6 +62,9 @@ def changed_error(path: object) -> ClipError:
 
 
 def file_error(path: object, error: OSError) -> ClipError:
+    if isinstance(error, ChangedError):
+        return changed_error(path)
     if isinstance(error, FileNotFoundError | NotADirectoryError):
         return ClipError("missing file", f"{path} does not exist; restore it, or take it out of the corpus")
-    return ClipError("unreadable", f"{path}: {error.strerror or error}; put that right and build again")
+    why = error.strerror or str(error)
+    return ClipError("unreadable", f"{path}: {why}" + "; put that right and build again" * ("; " not in why))

@@ -5,14 +5,18 @@ import queue
 import resource
 import threading
 from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import suppress
 
 from melmill.building.clipwork import Context
 from melmill.building.task import Receipt, Task
 from melmill.building.unit import Bundle, work_on
+from melmill.locations import files
+from melmill.locations.names import is_remote
 from melmill.store.locks import Handle
 
 _READ_AHEAD = 4 << 20  # bytes of a file
+_OBJECTS_AHEAD = 16
 
 
 def core_count() -> int:
@@ -33,16 +37,23 @@ def run_in_threads(
     results: queue.SimpleQueue[Bundle | BaseException | None] = queue.SimpleQueue()
     room = threading.Semaphore(workers)  # bounds the work that is finished but not yet safe
 
+    taking, fetchers, in_turn = threading.Lock(), ThreadPoolExecutor(_OBJECTS_AHEAD), files.has_runs()
+
     def next_tasks() -> Iterator[Task]:
         fetched = 0
-        for position in remaining:
-            if context.stopped:
-                return
-            # Reading ahead pays only while reads are going to the disk.
+        while not context.stopped:
+            with taking:
+                if (position := next(remaining, None)) is None:
+                    return
+                task = tasks[position]
+                if in_turn:
+                    files.claim(task.path)
+            # Reading ahead pays only while reads are going to the disk, or to a bucket.
             before, fetched = fetched, resource.getrusage(resource.RUSAGE_SELF).ru_inblock
-            if fetched > before and position + 2 * workers < len(tasks):
-                _read_ahead(tasks[position + 2 * workers], context)
-            yield tasks[position]
+            ahead = _OBJECTS_AHEAD + workers if (is_far := is_remote(task.path)) else 2 * workers
+            if (is_far or fetched > before) and position + ahead < len(tasks):
+                _read_ahead(tasks[position + ahead], context, fetchers)
+            yield task
 
     def worker() -> None:
         try:
@@ -72,14 +83,16 @@ def run_in_threads(
         room.release(2 * workers)
         for thread in threads:
             thread.join()
+        fetchers.shutdown(cancel_futures=True)
         while not results.empty():
             if isinstance(unsealed := results.get(), Bundle):
                 unsealed.shards.discard()
 
 
-def _read_ahead(task: Task, context: Context) -> None:
-    """Have the system start reading a file that will soon be decoded."""
-    if hasattr(os, "posix_fadvise") and any(context.columns[name].info.audio for name in task.clips[0].todo):
-        with suppress(OSError):
+def _read_ahead(task: Task, context: Context, fetchers: Executor) -> None:
+    """Start reading a file that will soon be decoded."""
+    if any(context.columns[name].info.audio for name in task.clips[0].todo):
+        files.ask_ahead(task.path, fetchers)
+        with suppress(OSError, AttributeError):  # not every system can be asked
             handle = Handle(task.path)
             os.posix_fadvise(handle.descriptor, 0, _READ_AHEAD, os.POSIX_FADV_WILLNEED)

@@ -1,15 +1,14 @@
 """Whether a build works well enough to be kept: it has a good clip, and does not ruin most of the store."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any, overload
+from collections.abc import Iterable
 
 import numpy as np
 
-from melmill.backlog import Backlog
 from melmill.building.listing import shard_of
 from melmill.building.rehearsal import rehearse
+from melmill.building.shares import Tasks
 from melmill.building.survey import BuildOptions, Survey
-from melmill.building.task import Receipt, Task
+from melmill.building.task import Receipt
 from melmill.errors import StoreError
 from melmill.store.records import Record
 
@@ -28,8 +27,8 @@ class Trial:
         self._has_good = survey.plan.summary.clips > 0
         self._example: Record | None = None
 
-    def tasks(self) -> "Tasks":
-        return Tasks(self._survey.plan.tasks, sample_first=self._is_critical)
+    def tasks(self) -> Tasks:
+        return Tasks(self._survey.plan.tasks, SAMPLE if self._is_critical else 0)
 
     def add(self, receipts: Iterable[Receipt]) -> None:
         computed = self._survey.definitions.computed
@@ -71,7 +70,7 @@ class Trial:
         """A shard may have drawn only bad clips, or none."""
         listing, index, (number, shards) = self._options.listing, self._survey.index, self._options.shard
         served = np.append(index.having(list(index.head.features)), False)[index.rows_of(listing.keys)]
-        others = np.flatnonzero(served & (shard_of(listing.recordings, shards) != number))
+        others = np.flatnonzero(served & (shard_of(listing.shares, shards) != number))
         clips = listing.clips(others[:: len(others) // (2 * SAMPLE) + 1])
         for work in rehearse(clips, self._survey.definitions.computed):
             receipt = work.receipt()
@@ -82,29 +81,3 @@ class Trial:
 
     def _ruins_most(self) -> bool:
         return 2 * self._stake * self._ruined > self._survey.served * self._tried
-
-
-class Tasks(Sequence[Task]):
-    """A plan's tasks in the order of work: their own, or with a sample from all over the corpus first."""
-
-    def __init__(self, tasks: Backlog[Task], sample_first: bool) -> None:
-        self._tasks, self.descriptors = tasks, tasks.descriptors
-        self._step = max(1, len(tasks) // SAMPLE) if sample_first else 1
-        self._sampled = -(-len(tasks) // self._step)
-
-    def __len__(self) -> int:
-        return len(self._tasks)
-
-    @overload
-    def __getitem__(self, key: int) -> Task: ...
-    @overload
-    def __getitem__(self, key: slice) -> list[Task]: ...
-    def __getitem__(self, key: Any) -> Any:
-        if isinstance(chosen := range(len(self))[key], range):
-            return self._tasks.pick([self._place(turn) for turn in chosen])
-        return self._tasks[self._place(chosen)]
-
-    def _place(self, turn: int) -> int:
-        if turn < self._sampled:
-            return turn * self._step
-        return (rest := turn - self._sampled) + rest // (self._step - 1) + 1

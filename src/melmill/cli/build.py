@@ -32,10 +32,11 @@ if TYPE_CHECKING:
 @click.option("--shard", metavar="I/N", help="Do part I (from 0) of N; the N parts fill one store.")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler.")
 @common.json_option
-def command(source: Path, store: Path, as_json: bool, **options: Any) -> None:
+def command(source: Path | str, store: Path, as_json: bool, **options: Any) -> None:
     """Compute the features that STORE lacks for the clips of SOURCE.
 
-    SOURCE is a folder, a manifest or one recording. `melmill features` lists the features and recipes.
+    SOURCE is a folder, a tar or zip, a Parquet file, a manifest or one recording, on a disk or at an s3://, gs:// or
+    hf:// URL. `melmill features` lists the features and recipes.
     """
     with watching() as watcher:
         summary = melmill.build(source, store, watcher=watcher, **options)

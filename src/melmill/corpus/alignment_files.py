@@ -18,6 +18,7 @@ from melmill.corpus.hashes import Index, repeated, shared
 from melmill.corpus.locate import Listing
 from melmill.corpus.text import printable
 from melmill.errors import ClipError, CorpusError
+from melmill.locations import files
 
 _EXTENSIONS = (".textgrid", ".markers")  # markers are made from the TextGrid, so an edit to that one counts
 _FOLDERS = ("TextGrid", "align")
@@ -38,11 +39,11 @@ class Matches:
 
     def __init__(self, found: Iterable[tuple[Clip, Match]]) -> None:
         folders: dict[str, int] = {}
-        ids, files, recordings = array("q"), array("q"), array("q")
+        ids, aligners, recordings = array("q"), array("q"), array("q")
 
         def row(clip: Clip, match: Match) -> str:
             ids.append(hash(_key(clip.id)))
-            files.append(hash(match.path))
+            aligners.append(hash(match.path))
             recordings.append(hash(split_extension(clip.path)[0]))
             paths = (path.rpartition("/") for path in (match.path, match.lab or ""))
             short = "/".join(f"{folders.setdefault(folder, len(folders))}/{name}" for folder, _, name in paths)
@@ -50,7 +51,7 @@ class Matches:
 
         self._rows = Names(row(clip, match) for clip, match in found)
         self._folders, self._index = list(folders), Index(np.array(ids))
-        self._contested = shared(np.array(files), np.array(recordings))
+        self._contested = shared(np.array(aligners), np.array(recordings))
 
     def get(self, id: str, *, contested: bool = False) -> Match | None:
         rows = (self._rows[at] for at in self._index.positions(_key(id)) if self._contested[at] == contested)
@@ -78,7 +79,7 @@ class AlignmentFiles:
     """The alignments of a corpus, under `folder` or else in the usual places. Raises if no clip has one."""
 
     def __init__(self, corpus: Corpus, folder: Path | None = None) -> None:
-        if folder is not None and not folder.is_dir():
+        if folder is not None and not files.is_folder(str(folder)):
             raise CorpusError(f"the alignments folder {folder} does not exist; give the aligner's output folder")
         self._root = str(corpus.root)
         self._folder = folder and str(folder)
@@ -168,14 +169,13 @@ class AlignmentFiles:
     def _by_name_alone(self, unmatched: Sequence[Clip], clips: Sequence[Clip]) -> Iterator[tuple[Clip, Match]]:
         """Look through a tree that is laid out unlike the corpus, if a name there can only mean one thing."""
         wanted = {name for clip in unmatched for name, _ in _names(clip)}
-        paths, files = {}, array("q")
-        for folder, _, names in (each for tree in self._trees() for each in os.walk(tree)):
-            for file in names:
-                if (key := split_extension(file))[1] in _EXTENSIONS:
-                    files.append(hash(key))
-                    if key[0] in wanted:
-                        paths[key] = f"{folder}/{file}"
-        if not paths or repeated(np.array(files)).any():
+        paths, keys = {}, array("q")
+        for folder, file in (each for tree in self._trees() for each in files.files_below(tree)):
+            if (key := split_extension(file))[1] in _EXTENSIONS:
+                keys.append(hash(key))
+                if key[0] in wanted:
+                    paths[key] = f"{folder}/{file}"
+        if not paths or repeated(np.array(keys)).any():
             return
         recordings = defaultdict(set)
         for clip in clips:

@@ -57,4 +57,5 @@ class Corpus(msgspec.Struct):
     clips: Sequence[Clip]  # a `Backlog`, if there may be very many
     failures: list[Failure] = []
     unreadable: list[str] = []  # folders and files that exist but could not be read; clips there are not deleted
+    held: Any = None  # keeps alive the audio of clips that have no file
     dropped: frozenset[str] = frozenset()  # ids that a person has dropped in review

@@ -18,6 +18,7 @@ from melmill.corpus.part import SPLIT_ONLY, Part
 from melmill.corpus.pool import Pool
 from melmill.corpus.text import printable, split_name
 from melmill.errors import CorpusError
+from melmill.locations import files
 
 
 def reach(manifests: list[str], folders: list[Folder]) -> tuple[str, ...]:
@@ -99,7 +100,7 @@ def not_used(part: Part, top: str, pool: Pool) -> Iterator[Failure]:
         why = "names audio that another manifest has; give it as SOURCE to use it in place of that one"
         yield Failure(printable(part.path.removeprefix(top)), UNUSED, f"{printable(part.path)} {why}")
     if part.rank == SPLIT_ONLY:  # nothing else accounts for its rows
-        lost = (clip for clip in pool.read(part.clips) if not os.path.lexists(clip.path))
+        lost = (clip for clip in pool.read(part.clips) if not files.exists(clip.path))
         yield from (Failure(c.id, "missing file", printable(f"{c.path}, which {part.path} names")) for c in lost)
         yield from part.bad_lines
 

@@ -21,6 +21,7 @@ from melmill.corpus.sidecars import (
     Sidecar,
     find_sidecars,
 )
+from melmill.locations import files
 
 _AUDIO_FOLDER = re.compile(r"wav|audio|clip|flac|mp3", re.IGNORECASE)
 _TEXT_FOLDER = re.compile(r"te?xts?|transcript(?:ion)?s?", re.IGNORECASE)
@@ -101,7 +102,7 @@ def _leave_out(folder: Folder, paths: set[str]) -> None:
 
 def _existing(path: str) -> str | None:
     path = os.path.normpath(path)
-    return path if os.path.lexists(path) else None
+    return path if files.exists(path) else None
 
 
 def _home(top: str) -> str | None:

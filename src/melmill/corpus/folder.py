@@ -14,16 +14,9 @@ from typing import Any, overload
 from melmill.corpus.clip import Failure
 from melmill.corpus.outputs import LEDGER, own_output
 from melmill.corpus.text import printable, unreadable
+from melmill.locations import files
+from melmill.locations.names import AUDIO_EXTENSIONS, is_audio, is_shard, plain_name
 
-AUDIO_EXTENSIONS = frozenset(
-    f".{name}"
-    for names in (
-        "wav wave w64 rf64 bwf flac aif aiff aifc au snd caf sph nist voc wv ape tta shn",
-        "mp3 mp2 mpga ogg oga opus spx m4a m4b aac ac3 eac3 dts amr awb gsm g722 g723 g729 wma mka weba",
-        "mp4 m4v mov mkv webm avi wmv asf flv mpg mpeg ts mts m2ts vob mxf ogv 3gp 3g2",
-    )
-    for name in names.split()
-)
 MENTIONS_AUDIO = re.compile(rf"\.(?:{'|'.join(sorted(name[1:] for name in AUDIO_EXTENSIONS))})\b", re.IGNORECASE)
 _ending = itemgetter(slice(-max(map(len, AUDIO_EXTENSIONS)), None))  # enough of a name to tell whether it is audio
 _PACKED = 32  # names in one string
@@ -78,10 +71,6 @@ def split_extension(name: str) -> tuple[str, str]:
     return (stem, dot + extension.lower()) if stem and "/" not in extension else (name, "")
 
 
-def is_audio(name: str) -> bool:
-    return name[name.rfind(".") :].lower() in AUDIO_EXTENSIONS
-
-
 def all_audio(names: Iterable[str]) -> bool:
     return all(map(is_audio, set(map(_ending, names))))
 
@@ -111,26 +100,33 @@ def has_role(parent: str, name: str) -> bool:
 
 
 def _beside(parent: str, name: str) -> list[str]:
-    with suppress(OSError), os.scandir(parent + "/") as entries:
+    with suppress(OSError), files.scandir(parent + "/") as entries:
         return [entry.name for entry in entries if entry.name != name and entry.name[0] != "." and entry.is_dir()]
     return []
 
 
 def _holds_audio(folder: str) -> bool:
-    with suppress(OSError), os.scandir(folder) as entries:
+    with suppress(OSError), files.scandir(folder) as entries:
         return any(is_audio(entry.name) or _CONDITION.fullmatch(entry.name) for entry in entries)
     return False
 
 
 def speaker_of(folder: str) -> str | None:
     """The name of the nearest folder that may be a speaker's, at or above an absolute path."""
-    return printable(os.path.basename(speakers_folder(folder))) or None
+    return printable(_name_of(speakers_folder(folder))) or None
+
+
+def _name_of(folder: str) -> str:
+    """An archive goes by its stem, and one of a series of shards has no name."""
+    if (plain := plain_name(name := os.path.basename(folder))) == name or os.path.isdir(folder):
+        return name
+    return "" if is_shard(name) else plain
 
 
 def speakers_folder(folder: str) -> str:
     """The path of that folder, or "" if there is none."""
     parent, _, name = folder.rstrip("/").rpartition("/")
-    while name and (has_role(parent, name) or _is_condition(parent, name)):
+    while name and (not (own := _name_of(f"{parent}/{name}")) or has_role(parent, own) or _is_condition(parent, own)):
         parent, _, name = parent.rpartition("/")
     return name and f"{parent}/{name}"
 
@@ -151,6 +147,12 @@ def split_of(prefix: str) -> str | None:
     """The split that the nearest of these folders is named for: `dev` for `en/dev-clean/84/`."""
     words = (_SPLIT_WORD.search(name.lower()) for name in reversed(prefix.split("/")) if is_role(name))
     return next((word[1] for word in words if word), None)
+
+
+def split_in(stem: str) -> str | None:
+    """The one split that a file is named for: `val` for `ljs_audio_text_val_filelist`."""
+    splits = {split_of(word) for word in re.findall("[a-z]+", stem)} - {None}
+    return splits.pop() if len(splits) == 1 else None
 
 
 def place_of(folder: str) -> str:
@@ -226,8 +228,8 @@ class Tree:
 
 
 def list_folder(path: str, prefix: str = "") -> Folder:
-    folder, files = Folder(os.path.join(path, ""), prefix), []
-    with os.scandir(path) as entries:
+    folder, found = Folder(os.path.join(path, ""), prefix), []
+    with files.scandir(path) as entries:
         for entry in entries:
             if (name := entry.name)[0] == ".":
                 if name.startswith(LEDGER) and entry.is_file():
@@ -235,15 +237,15 @@ def list_folder(path: str, prefix: str = "") -> Folder:
                 continue
             if entry.is_symlink() and not os.path.exists(entry.path):
                 folder.broken.append(name)
-                files.append(name)
+                found.append(name)
             elif entry.is_file():  # and not a pipe or a device, reading which might never end
-                files.append(name)
+                found.append(name)
             elif entry.is_dir():
                 (folder.links if entry.is_symlink() else folder.folders).append(name)
-    for names in (files, folder.folders, folder.links, folder.broken):
+    for names in (found, folder.folders, folder.links, folder.broken):
         names.sort()
-    kinds = list(map(cache(is_audio), map(_ending, files)))
-    folder.audio, folder.others = Names(compress(files, kinds)), Names(compress(files, map(not_, kinds)))
+    kinds = list(map(cache(is_audio), map(_ending, found)))
+    folder.audio, folder.others = Names(compress(found, kinds)), Names(compress(found, map(not_, kinds)))
     return folder
 
 
@@ -253,6 +255,8 @@ def walk(root: str, depth: float = math.inf) -> Tree:
     Links are followed last, so a folder that can be reached in two ways is known by its real name.
     """
     tree = Tree()
+    if depth == math.inf:
+        files.list_tree(root)
     seen: set[str] = set()
     written: set[str] = set()
     pending = [(root, "", root)]

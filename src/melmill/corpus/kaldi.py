@@ -1,6 +1,5 @@
 """Kaldi data directories: `wav.scp`, and optionally `segments`, `text`, `utt2spk` and other tables."""
 
-import os
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -15,6 +14,7 @@ from melmill.corpus.pool import Pool
 from melmill.corpus.text import check_span, keyed_lines, seconds
 from melmill.corpus.times import parse_channel
 from melmill.errors import ClipError
+from melmill.locations import files
 
 _ARCHIVE = re.compile(r"\.ark:\d+$")
 _JOB = re.compile(r"/split\d+(utt)?/\d+/$")
@@ -31,7 +31,7 @@ def is_kaldi(name: str) -> bool:
 
 def is_job(folder: Folder) -> bool:
     """Whether a folder is one of the pieces that Kaldi cuts a data directory into, to run jobs on."""
-    return _JOB.search("/" + folder.prefix) is not None and os.path.isfile(folder.path + "../../wav.scp")
+    return _JOB.search("/" + folder.prefix) is not None and files.is_file(folder.path + "../../wav.scp")
 
 
 def read_kaldi(folder: Folder, scp: str, disk: Disk, pool: Pool) -> Part:

@@ -18,7 +18,8 @@ from melmill.corpus.text import printable, read_text
 from melmill.corpus.wording import has_words
 from melmill.errors import ClipError
 
-_ARCHIVE = re.compile(r"\.(?:zip|7z|rar|tgz|tbz2?|txz|tar(?:\.\w{1,4})?|(?:wav|flac|mp3|sph)\.(?:gz|bz2|xz))$", re.I)
+_OTHER_ARCHIVE = re.compile(r"\.(?:7z|rar|tar\.\w{1,4}|(?:wav|flac|mp3|sph)\.(?:gz|bz2|xz))$", re.IGNORECASE)
+_PIECE = re.compile(r"\.(?:z\d\d|(?:zip|tgz|tar(?:\.\w{2,3})?)[._-](?:part[._-]?)?(?:\d{2,3}|a[a-z]))$", re.IGNORECASE)
 _HEADERLESS = re.compile(r"\.(?:pcm|raw|sln\d*|[ua]law|[ua]l|vox|[suf](?:8|16|24|32)(?:[lb]e)?|sw|g726)")
 _SPREADSHEETS = (".xlsx", ".xls", ".ods", ".numbers")
 _NO_TRANSCRIPT = re.compile(r"\.(?:description|nfo|info|log|cue|xmp|m3u8?|py|sh|pl|ipynb|fileids|textgrid|json|rttm)")
@@ -26,8 +27,11 @@ _FOR_TRANSCRIPTS = re.compile(r"\.(?:stm|ctm|eaf|cha|trs|trn|text|trans|transcri
 _TRIES = 20  # files of an unknown extension that are opened, if none has words
 
 
-def is_archive(name: str) -> bool:
-    return _ARCHIVE.search(name) is not None
+def why_not_opened(name: str) -> str:
+    """What to say of an archive of a kind that is not read."""
+    if _PIECE.search(name):
+        return "is a piece of an archive; join the pieces into one"
+    return "is an archive of a kind that melmill does not open; unpack it" if _OTHER_ARCHIVE.search(name) else ""
 
 
 class Leftovers:
@@ -54,8 +58,8 @@ class Leftovers:
             (stem, extension), cause = split_extension(name), UNUSED
             if name in folder.broken:
                 continue  # listed as a broken link
-            if is_archive(name):
-                why = "is an archive, and melmill opens none; unpack it, unless that is done"
+            if why := why_not_opened(name):
+                why += ", unless that is done"
             elif _HEADERLESS.fullmatch(extension):
                 why = "has no header to give its rate and sample format; convert it to WAV, with sox or ffmpeg"
                 cause = UNUSED if manifest or media.exactly(stem) else "no header"

@@ -16,7 +16,6 @@ from melmill.corpus.text import after, check_span, seconds
 from melmill.errors import ClipError
 
 _SAVE_AUDIO = "write it out with Lhotse's save_audios() first"
-_SOURCE_CAUSES = {"command": "command", "url": "remote audio"}
 
 
 class _Source(msgspec.Struct):
@@ -193,7 +192,7 @@ def _audio(recording: _Recording, channels: list[int], locate: Locator) -> tuple
         detail = f"channels {channels} of {name} are neither one channel nor the whole of one file; choose one"
         raise ClipError("bad channel", detail)
     source = sources[0]
-    if source.type != "file":
-        cause = _SOURCE_CAUSES.get(source.type, "unsupported source")
+    if source.type not in ("file", "url"):
+        cause = "command" if source.type == "command" else "unsupported source"
         raise ClipError(cause, f"{name} comes from a {source.type} source, and only files are read; {_SAVE_AUDIO}")
     return locate(str(source.source)), None if wanted == set(source.channels) else source.channels.index(channels[0])

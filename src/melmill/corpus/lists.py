@@ -18,6 +18,7 @@ from melmill.corpus.roles import guess_names, kind_of
 from melmill.corpus.table import Table
 from melmill.corpus.text import Chunks, printable, read_lines, split_name
 from melmill.errors import ClipError
+from melmill.locations import files
 
 NAME_AND_BAR = re.compile(r"[^|,;\t]+\|")
 _NAMES_HEADER = re.compile(r"name|key|(clip|file|audio|recording|sample)[ _]?(id|name)?", re.IGNORECASE)
@@ -75,7 +76,7 @@ def parse_list(
 
 def add_fairseq_text(table: Table) -> None:
     stem = split_extension(table.path)[0]
-    paths = [path for extension in _WORD_FILES if os.path.isfile(path := stem + extension) and path != table.path]
+    paths = [path for extension in _WORD_FILES if files.is_file(path := stem + extension) and path != table.path]
     if not paths:
         return
     source, letters = table.source, split_name(paths[0])[1] == ".ltr"

@@ -13,7 +13,9 @@ from melmill.corpus.folder import Folder, all_audio, is_audio, is_role
 from melmill.corpus.hashes import Index, chained, hashes
 from melmill.corpus.normal_form import normalised
 from melmill.corpus.search import Search, Trees, may_hold
-from melmill.errors import ClipError
+from melmill.errors import ClipError, SettingError
+from melmill.locations import files
+from melmill.locations.names import as_path
 
 _AUDIO_FOLDERS = ("wavs", "clips", "audio", "wav", "audios", "flac", "mp3", "recordings", "audio_files", "raw")
 _LIST_FOLDER = re.compile(r"(file_?)?lists?|manifests?|meta(data)?|labels?|annotations?|splits?|sets", re.IGNORECASE)
@@ -40,7 +42,7 @@ class Listing:
     def __init__(self, folder: str, wanted: Callable[[str], bool] = is_audio) -> None:
         keys, extensions = [], set[str]()
         self._decomposed: dict[str, str] = {}  # by their composed form
-        with suppress(OSError, ValueError), os.scandir(folder + "/") as entries:
+        with suppress(OSError, ValueError), files.scandir(folder + "/") as entries:
             for names in batches(entry.name for entry in entries):
                 keys.append(hashes(names))
                 extensions.update(filter(wanted, {name[name.rfind(".") :] for name in names}))
@@ -63,8 +65,8 @@ class Disk:
         self._listing = cache(Listing)
         self._spelled_folder = cache(self.spelled)
         self.trees = Trees(known)
-        self.is_folder = cache(os.path.isdir)
-        self.has = cache(os.path.lexists)
+        self.is_folder = cache(files.is_folder)
+        self.has = cache(files.exists)
 
     def audio(self, path: str) -> str:
         """The file at `path`, or at `path` plus an audio extension (WAV or FLAC before others), else `path`."""
@@ -91,7 +93,7 @@ class Disk:
     def is_file(self, path: str) -> bool:
         """Goes by the listing where it can, so that the disk is not asked about each word of a column of text."""
         folder, _, name = path.rpartition("/")
-        return (is_audio(name) or self._listing(folder).find(name) is not None) and os.path.isfile(path)
+        return (is_audio(name) or self._listing(folder).find(name) is not None) and files.is_file(path)
 
     def spelled(self, path: str) -> str:
         if path.isascii():
@@ -128,6 +130,7 @@ class Locator:
         self._disk = disk
         self._folder, self._manifest = os.path.split(manifest)
         sample = [_tidy(name) for name in spread(names) if 0 < len(name) < _LONGEST_PATH and "\0" not in name]
+        sample = [name for name in sample if not _URL.match(name)]  # each of which says where it is
         # What each name starts with that is left off, and the folder that the rest is below.
         self.dropped, self.base = "", _below(self._folder, first)
         self.found = 0
@@ -138,8 +141,8 @@ class Locator:
         sample = [name for name in sample if not name.startswith("/")] or sample
         for dropped, base in self._ways(sample, first, also, anywhere) if sample else ():
             paths = {self._join(base, name.removeprefix(dropped)) for name in sample}
-            if (files := list(filter(self._disk.is_file, paths))) and not self._has_nearer(base, sample):
-                self.dropped, self.base, self.found = dropped, base, sum(map(is_audio, files))
+            if (there := list(filter(self._disk.is_file, paths))) and not self._has_nearer(base, sample):
+                self.dropped, self.base, self.found = dropped, base, sum(map(is_audio, there))
                 break
         self._sample = sample
 
@@ -178,7 +181,10 @@ class Locator:
         if name.endswith("|"):
             raise ClipError("command", f"{name!r} is a command, and melmill runs none; name the audio file instead")
         if "://" in name and _URL.match(name.removeprefix("file://")):
-            raise ClipError("remote audio", f"{name!r} is not on this machine; download it and name the file")
+            try:
+                return self._disk.audio(os.path.normpath(as_path(name.removeprefix("file://"))))
+            except SettingError as error:
+                raise ClipError("remote audio", str(error)) from None
         if "\0" in name:
             raise ClipError("malformed row", f"{name!r} cannot be a file's name")
         name = _tidy(name)

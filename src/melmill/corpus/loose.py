@@ -27,7 +27,7 @@ from melmill.corpus.hashes import hashes, shared
 from melmill.corpus.keyed import Listed
 from melmill.corpus.layouts import columns_of, groups_of
 from melmill.corpus.pool import Pool
-from melmill.corpus.sidecars import ANNOTATION_EXTENSIONS, DOCUMENTS, OTHER_SUBTITLES, TIMED_LABELS, Sidecar
+from melmill.corpus.sidecars import ANNOTATION_EXTENSIONS, CLASS, DOCUMENTS, OTHER_SUBTITLES, TIMED_LABELS, Sidecar
 from melmill.corpus.speaker_tags import NUMBERED_SPEAKER
 from melmill.corpus.subtitles import SUBTITLE_EXTENSIONS, read_cues
 from melmill.corpus.text import printable, read_head, read_text, span_id
@@ -111,6 +111,8 @@ class Loose:
                 subtitles.append(file)
             elif file.extension in ANNOTATION_EXTENSIONS and not file.tag:
                 notes.append(file)
+            elif file.extension == CLASS and (number := read_head(file.path).strip()).isdecimal() and len(number) < 16:
+                whole = replace(whole, extra=_joined(whole.extra, {"cls": int(number)}))
         if subtitles:
             cues, errors = read_cues(read_text(chosen := _choose(subtitles, whole.path)))
             if not cues and not errors:
@@ -240,7 +242,7 @@ def _why_not_read(file: Sidecar) -> str:
         return ""  # it holds no words, and --cut follows it
     if file.extension in _NOT_READ:
         return _NOT_READ[file.extension]
-    if file.extension == ".textgrid" or (file.extension == ".json" and not _holds_words(file)):
+    if file.extension in (".textgrid", CLASS) or (file.extension == ".json" and not _holds_words(file)):
         return ""  # most are alignments and notes
     if file.tag and file.extension not in SUBTITLE_EXTENSIONS:
         return f"has .{printable(file.tag)} in its name; remove that if it is the transcript"

@@ -21,6 +21,7 @@ from melmill.corpus.table import Table
 from melmill.corpus.text import printable, span_id
 from melmill.corpus.times import Times, parse_channel, set_aside_times_of_cut_clips
 from melmill.errors import ClipError
+from melmill.locations import files
 
 AMBIGUOUS = "ambiguous columns"
 
@@ -162,7 +163,7 @@ class _ListConventions:
             speakers[:] = [self._speaker(path.rpartition("/")[0]) for path in paths]
         if table.is_bar_list and not table.columns.start and not table.columns.channel:
             if not all_audio(paths):
-                paths[:] = [path if is_audio(path) or os.path.isfile(path) else path + ".wav" for path in paths]
+                paths[:] = [path if is_audio(path) or files.is_file(path) else path + ".wav" for path in paths]
             moved = bool(table.locate.dropped)
             ids[:] = [
                 id or (self._id_of(path) if moved or name[0] in "/.~" or "\\" in name else stem)

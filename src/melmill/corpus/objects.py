@@ -18,6 +18,7 @@ from melmill.corpus.locate import spread
 from melmill.corpus.roles import kind_of
 from melmill.corpus.text import Chunks, numbered, printable, unreadable
 from melmill.errors import ClipError
+from melmill.locations import files
 
 Row = tuple[int, dict[str, Any] | ClipError]  # a line number, and the cells there or what is wrong with them
 
@@ -122,7 +123,7 @@ def parquet_blocks(path: str, *, sample: bool = False) -> Iterator[Block]:
 
     first = 1
     try:
-        with open(path, "rb") as file:
+        with files.open_file(path) as file:
             table = pyarrow.parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
             wanted = spread(range(1, table.metadata.num_rows + 1))
             for batch in table.iter_batches(_PARQUET_ROWS, use_threads=False):
@@ -138,8 +139,7 @@ def parquet_blocks(path: str, *, sample: bool = False) -> Iterator[Block]:
 def _parquet_block(path: str, lines: range, cells: dict[str, list[Any]]) -> Block:
     for column in cells.values():
         if dict in map(type, column) and any(cell and cell.get("bytes") for cell in column):
-            remedy = "write the audio out as files, and name them in a `file_name` column"
-            raise ClipError("unsupported source", f"{printable(path)} holds its audio inside it; {remedy}")
+            raise ClipError("unsupported source", f"{printable(path)} holds files that are not audio; leave them out")
     times = {name: list(map(_spelled, cells[name])) for name in _times(find_columns(tuple(cells)))}
     return Block(lines, as_json(cells | times))
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from pathlib import Path
 
 import msgspec
+
+from melmill.locations import files
 
 LEDGER = ".melmill-"  # starts the name of an output folder's list of its files
 _NO_CORPUS = f"{LEDGER}daft-exprt.json"  # its lists would pass for manifests, but it has no audio
@@ -28,6 +29,6 @@ def own_output(folder: str, ledgers: Iterable[str], is_source: bool) -> Iterator
     """
     for name in {_NO_CORPUS}.intersection(ledgers) if is_source else ledgers:
         with suppress(OSError, ValueError):
-            ledger = msgspec.json.decode(Path(folder + name).read_bytes(), type=_Ledger)
+            ledger = msgspec.json.decode(files.read_bytes(folder + name), type=_Ledger)
             for names in (ledger.sizes, *(account.files for account in ledger.accounts)):
                 yield from map(folder.__add__, names)

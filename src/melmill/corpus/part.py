@@ -18,6 +18,8 @@ from melmill.corpus.locate import Locator
 from melmill.corpus.pool import Pool
 from melmill.corpus.text import printable
 from melmill.errors import ClipError
+from melmill.locations import files
+from melmill.locations.names import is_remote
 
 # Ranks, of which the lower is used where two manifests name the same audio.
 OWN, ORDINARY, DERIVED, SPLIT_ONLY = range(4)
@@ -35,8 +37,10 @@ class Unread(NamedTuple):
 def id_prefix(folder: str, root: str) -> str:
     """The way from `root` to `folder`, less any steps up, so that moving both changes nothing."""
     if not folder.startswith(root):
-        folder = os.path.realpath(folder)
+        folder = files.resolved(folder)
     steps = os.path.relpath(folder, root).split("/")
+    if is_remote(folder):
+        steps = [step.rpartition(":")[2] if is_remote("/" + step) else step for step in steps]
     return printable("".join(f"{step}/" for step in steps if step not in (".", "..")))
 
 

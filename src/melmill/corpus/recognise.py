@@ -12,7 +12,7 @@ from melmill.corpus.clip import UNUSED, Failure
 from melmill.corpus.columns import given_names
 from melmill.corpus.combine import with_split
 from melmill.corpus.commonvoice import NOTES, SPLITS, read_common_voice
-from melmill.corpus.folder import MENTIONS_AUDIO, Folder, is_audio, is_role, list_folder, split_of
+from melmill.corpus.folder import MENTIONS_AUDIO, Folder, is_audio, is_role, list_folder, split_in, split_of
 from melmill.corpus.kaldi import is_job, is_kaldi, read_kaldi
 from melmill.corpus.keyed import is_about_something_else
 from melmill.corpus.locate import Disk, count_found
@@ -24,6 +24,7 @@ from melmill.corpus.sniff import JSON_EXTENSIONS, Sniffer
 from melmill.corpus.table import Table
 from melmill.corpus.text import HEAD, printable, read_head, split_name
 from melmill.errors import ClipError, SettingError
+from melmill.locations import files
 
 _TEXT_TABLES = (".csv", ".tsv", ".psv", *JSON_EXTENSIONS)
 _TABLES = (*_TEXT_TABLES, ".parquet")
@@ -34,6 +35,11 @@ _OTHER_FILE = re.compile(r"\.[a-z]{2,4}$", re.IGNORECASE)
 _ROWS = re.compile(r"[|\t\n]")  # which a transcript of one clip seldom has
 _CROWD = 500  # files of one extension in a folder, above which they are for a clip each unless they name audio
 _NOT_TEXT = re.compile("[\0\ufffd]")
+
+
+def has_usual_name(path: str) -> bool:
+    stem = split_name(os.path.basename(path))[0]
+    return stem in _USUAL_NAMES or split_of(stem) is not None
 
 
 def is_manifest(folder: Folder, name: str) -> bool:
@@ -63,14 +69,19 @@ def read_manifest(folder: Folder, name: str, columns: Sequence[str] | None, pool
     return part
 
 
-def find_parts(folders: list[Folder], root: str, columns: Sequence[str] | None, pool: Pool) -> list[Part | Unread]:
-    """Read each manifest in the folders of a tree, and account for every other table that names audio."""
+def find_parts(
+    folders: list[Folder], root: str, columns: Sequence[str] | None, pool: Pool, others: Sequence[Part] = ()
+) -> list[Part | Unread]:
+    """Read each manifest in the folders of a tree, and account for every other table that names audio.
+
+    `columns` may have been meant for the `others` that were read from the tree.
+    """
     sniffer = _sniffer(columns, folders)
     folders = [folder for folder in folders if folder.others and not is_job(folder)]
     found = [each for folder in folders for each in _parts_in(folder, root, sniffer, pool)]
     parts = [each for each in found if isinstance(each, Part)]
     if not any(isinstance(each, Unread) and each.is_manifest for each in found):
-        _check_used(sniffer, parts, root)
+        _check_used(sniffer, [*parts, *others], root)
     # A list that a tool drew from a corpus's own manifest is not needed, so doubt about its columns stops nothing.
     homes = tuple(os.path.dirname(part.path) + "/" for part in parts if part.rank == OWN)
     for index, each in enumerate(found):
@@ -97,7 +108,7 @@ def manifests_above(top: str) -> Iterator[Failure]:
 
 def _leads_into(table: Table, folder: str) -> bool:
     paths = (path for block in table.sample for path in block.each(table.locate, block.audio_names()))
-    return any(path and path.startswith(folder) and os.path.exists(path) for path in paths)
+    return any(path and path.startswith(folder) and files.is_file(path) for path in paths)
 
 
 def _sniffer(columns: Sequence[str] | None, folders: Sequence[Folder] = ()) -> Sniffer:
@@ -127,7 +138,7 @@ def _parts_in(folder: Folder, root: str, sniffer: Sniffer, pool: Pool) -> Iterat
                 case Unread() as unread:
                     yield unread
 
-    _share_columns([table for table in tables if table.headless and _split_in(table.stem)])
+    _share_columns([table for table in tables if table.headless and split_in(table.stem)])
     if splits := [table for table in tables if table.columns.common_voice and table.stem in SPLITS]:
         readers.append((folder.path, partial(read_common_voice, splits, root, pool)))
     supervisions = (table for table in tables if table.lhotse == "supervisions")
@@ -135,7 +146,7 @@ def _parts_in(folder: Folder, root: str, sniffer: Sniffer, pool: Pool) -> Iterat
     taken.update((table.path for table in splits), *(table.files for table in tables))
     for table in tables:
         if table.path not in taken:
-            split = _split_in(table.stem) or folder.split
+            split = split_in(table.stem) or folder.split
             readers.append((table.path, partial(_read, table, tables, root, split, sniffer, pool)))
     for path, reader in readers:
         try:
@@ -163,7 +174,7 @@ def _examine(folder: Folder, name: str, media: Namesakes, crowded: bool, sniffer
     So a list of scores or durations, which names audio too, does not take over the folder.
     """
     path, (stem, extension) = folder.path + name, split_name(name)
-    usual = stem in _USUAL_NAMES or split_of(stem) is not None
+    usual = has_usual_name(name)
 
     def one_recording() -> bool:
         return any(media.exactly(name[: dot.start()]) for dot in re.finditer(r"\.", name))
@@ -224,7 +235,7 @@ def _judge(table: Table, usual: bool) -> Table | Unread:
         return _unused(table.path, f"{path} lists the clips that listeners reported, and is not the corpus's own table")
     if table.headless and not usual and not table.locate.found and split_name(path)[1] not in _TABLES:
         return _unused(table.path, f"{path} names audio that is not here; correct its paths to use it")
-    meant = not table.headless or table.given or _split_in(table.stem) or (table.is_bar_list and len(table.names) > 2)
+    meant = not table.headless or table.given or split_in(table.stem) or (table.is_bar_list and len(table.names) > 2)
     if not meant and is_about_something_else(table.stem):
         return _unused(table.path, f"{path} names audio, and is not named as its manifest; give it as SOURCE to use it")
     if _describes(table) or table.given or (usual and not table.headless) or (usual and table.doubt):
@@ -233,7 +244,7 @@ def _judge(table: Table, usual: bool) -> Table | Unread:
         return _unused(table.path, table.ask_for_columns(UNUSED, table.doubt).detail)
     if usual and (columns.text or columns.speaker or split_name(path)[1] == ".csv"):
         return table
-    if _split_in(table.stem) and table.locate.found:
+    if split_in(table.stem) and table.locate.found:
         table.split_only = True
         return table
     return _unused(table.path, f"{path} names audio, and gives no text, speaker or times; give it as SOURCE to use it")
@@ -276,12 +287,6 @@ def _not_understood(path: str) -> ClipError:
     return ClipError("not a manifest", f"{printable(path)} has no column that names the audio; {remedy}")
 
 
-def _split_in(stem: str) -> str | None:
-    """The one split that a file is named for: `val` for `ljs_audio_text_val_filelist`."""
-    splits = {split_of(word) for word in re.findall("[a-z]+", stem)} - {None}
-    return splits.pop() if len(splits) == 1 else None
-
-
 def _read(table: Table, beside: list[Table], root: str, split: str | None, sniffer: Sniffer, pool: Pool) -> Part:
     path = table.path
     if table.lhotse:
@@ -311,7 +316,7 @@ def _read_lhotse(table: Table, beside: list[Table], disk: Disk, pool: Pool) -> P
 def _read_kaldi(folder: Folder, name: str, sniffer: Sniffer, pool: Pool) -> Part:
     """Its split may open the name of its folder, as in `train_si284`."""
     opening = re.split("[^a-z]", os.path.basename(folder.prefix[:-1]).lower())[0]
-    split = _split_in(name.lower()) or split_of(opening) or split_of(folder.prefix)
+    split = split_in(name.lower()) or split_of(opening) or split_of(folder.prefix)
     return _in_split(read_kaldi(folder, name, sniffer.disk, pool), split, pool)
 
 

@@ -21,6 +21,7 @@ from melmill.errors import ClipError
 
 TRANSCRIPT_EXTENSIONS = (".txt", ".lab")  # best first
 ANNOTATION_EXTENSIONS = (".json", ".textgrid", ".stm", ".csv", ".tsv")  # best first
+CLASS = ".cls"  # WebDataset's label
 OTHER_SUBTITLES = frozenset(
     f".{name}"
     for name in "ass ssa sub sbv ttml dfxp smi sami scc lrc srv1 srv2 srv3 json3".split()  # noqa: SIM905
@@ -28,7 +29,9 @@ OTHER_SUBTITLES = frozenset(
 TIMED_LABELS = frozenset({".phn", ".wrd", ".aud", ".ctm", ".rttm", ".eaf", ".cha", ".trs"})
 DOCUMENTS = frozenset({".doc", ".docx", ".odt", ".rtf", ".pdf", ".trn"})
 _EXTENSIONS = frozenset(
-    {*TRANSCRIPT_EXTENSIONS, *SUBTITLE_EXTENSIONS, *ANNOTATION_EXTENSIONS} | OTHER_SUBTITLES | TIMED_LABELS | DOCUMENTS
+    {*TRANSCRIPT_EXTENSIONS, *SUBTITLE_EXTENSIONS, *ANNOTATION_EXTENSIONS, CLASS}.union(
+        OTHER_SUBTITLES, TIMED_LABELS, DOCUMENTS
+    )
 )
 _TAGGED = re.compile(r"(.+?)\.([a-z]{2,3}(?:[-_][a-z0-9]+)*(?:\.(?:forced|sdh|cc))?|[a-z]{4,12})", re.IGNORECASE)
 

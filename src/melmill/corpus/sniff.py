@@ -142,7 +142,7 @@ class Sniffer:
         if audio and audio[0] not in (columns.audio, columns.id):
             table.rename({audio[0]: "path"})
         if not columns.text:
-            _find_text(table, {name: values(name) for name in table.columns.extra})
+            find_text(table, {name: values(name) for name in table.columns.extra})
         return table
 
     def _locate(self, table: Table) -> None:
@@ -166,7 +166,7 @@ class Sniffer:
         table.names_audio = table.locate.or_by_name().found > 0 or any(map(is_audio, names))
 
 
-def _find_text(table: Table, extras: dict[str, list[str]]) -> None:
+def find_text(table: Table, extras: dict[str, list[str]]) -> None:
     """Take sentences for the text if their column's name suggests it. Under a name that says nothing, ask."""
     worded = [name for name, values in extras.items() if kind_of(values) == "sentence"]
     texts = [name for name in worded if _LIKE_TEXT.fullmatch(name)]

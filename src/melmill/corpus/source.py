@@ -4,10 +4,12 @@ import dataclasses
 import gc
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
+from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
@@ -16,30 +18,38 @@ from melmill.corpus.cells import CellTypes
 from melmill.corpus.clip import UNUSED, Corpus, Failure
 from melmill.corpus.combine import Owners, merged, not_used, reach, with_splits, without_rivals
 from melmill.corpus.companions import Companions
-from melmill.corpus.folder import Folder, Names, is_audio, list_folder, split_extension, walk
+from melmill.corpus.embedded import Embedded, Tables, split_of_table
+from melmill.corpus.folder import Folder, Names, Tree, is_audio, list_folder, split_extension
 from melmill.corpus.hashes import Index, chained, firsts, hashes
 from melmill.corpus.keyed import is_chapter, read_chapter
-from melmill.corpus.leftovers import Leftovers, is_archive
+from melmill.corpus.leftovers import Leftovers, why_not_opened
 from melmill.corpus.loose import Loose
 from melmill.corpus.part import Part, Unread
 from melmill.corpus.pool import Draft, Pool
 from melmill.corpus.recognise import find_parts, is_manifest, manifests_above, read_manifest
+from melmill.corpus.records import Records
 from melmill.corpus.several import joined, lead_of
 from melmill.corpus.sidecars import OTHER_SUBTITLES, is_stray_json
 from melmill.corpus.subtitles import SUBTITLE_EXTENSIONS
 from melmill.corpus.text import printable, split_name, unreadable
+from melmill.corpus.unpacked import Copies, list_together, problems_of, unpacked, with_shards_split
 from melmill.errors import ClipError, CorpusError
+from melmill.locations import files
+from melmill.locations.container import Container
+from melmill.locations.memory import Held
+from melmill.locations.names import archive_stem, as_path, is_archive, is_shard, is_table
 
 Source = str | os.PathLike[str]
 
 
-def read_corpus(source: Source | Iterable[Source], columns: Sequence[str] | None = None) -> Corpus:
-    """Recognise a corpus and list its clips. No audio is opened.
+def read_corpus(source: Source | Iterable[Any], columns: Sequence[str] | None = None) -> Corpus:
+    """Recognise a corpus and list its clips. No audio is decoded.
 
     Parameters
     ----------
     source
-        A folder, holding media and manifests at any depth; one manifest; one audio or video file; or a list of these.
+        The path or URL of a folder or archive, holding media and manifests at any depth; of one manifest, table of
+        audio, or audio or video file; a list of these; a Hugging Face dataset; or records with audio.
     columns
         What each column of a list holds, where that cannot be told from the list.
 
@@ -54,20 +64,37 @@ def read_corpus(source: Source | Iterable[Source], columns: Sequence[str] | None
     CorpusError
         If the source cannot be read, holds nothing, or holds manifests that compete for the same clips.
     """
-    if isinstance(source, str | os.PathLike):
-        read, name = partial(_read_path, Path(source), columns), printable(str(Path(source)))
-    else:
-        read, name = partial(_read_list, _paths(source), columns), "the list of paths"
+    files.forget()
+    read, name, held = _reader(source, columns)
     with _no_collection():
         draft = read(pool := Pool(types := CellTypes()))
         if types.revised:
             draft = read(pool := Pool(types))
         draft = _with_distinct_ids(draft, pool)
         if not len(draft.clips) and all(failure.cause == UNUSED for failure in draft.failures):
-            archives = (failure.detail for failure in draft.failures if is_archive(failure.id))
-            remedy = next(archives, "give audio or video files, or a manifest of them")
+            packed = (each.detail for each in draft.failures if is_archive(each.id) or why_not_opened(each.id))
+            remedy = next(packed, "give audio or video files, or a manifest of them")
             raise CorpusError(f"found no clips in {name}; {remedy}")
-        return Corpus(draft.root, draft.kind, pool.backlog(draft.clips), draft.failures, sorted(set(draft.unreadable)))
+        clips, unreadable = pool.backlog(draft.clips), sorted(set(draft.unreadable))
+        return Corpus(draft.root, draft.kind, clips, draft.failures, unreadable, held=held)
+
+
+def _reader(source: Any, columns: Sequence[str] | None) -> tuple[Callable[[Pool], Draft], str, Held | None]:
+    """What reads a source, its name in messages, and what holds its audio if that has no files."""
+    if isinstance(source, str | os.PathLike):
+        return partial(_read_path, path := Path(as_path(source)), columns), printable(str(path)), None
+    if isinstance(source, Iterable) and not isinstance(source, Mapping) and not hasattr(source, "with_format"):
+        if not (first := list(islice(rest := iter(source), 1))):
+            raise CorpusError("the list of paths is empty; give audio or video files, folders or manifests")
+        source = chain(first, rest)
+        if isinstance(first[0], str | os.PathLike):
+            return partial(_read_list, _paths(source), columns), "the list of paths", None
+        if not isinstance(first[0], Mapping | tuple | bytes):
+            form = '{"audio": samples, "sampling_rate": 16000}'
+            raise CorpusError(f"the source must be a path, a list of paths, a dataset, or records such as {form}")
+    elif not isinstance(source, Iterable):
+        raise CorpusError(f"the source must be a path, a list of paths, a dataset or records, not {source!r}")
+    return (records := Records(source, columns)).read, "the records", records.held
 
 
 @contextmanager
@@ -96,54 +123,88 @@ def _no_collection() -> Iterator[None]:
 
 def _paths(sources: Iterable[Source]) -> list[Path]:
     try:
-        paths = [Path(source) for source in sources]
+        return [Path(as_path(source)) for source in sources]
     except TypeError:
-        raise CorpusError("the source must be a path or a list of paths; save any arrays as audio files") from None
-    if not paths:
-        raise CorpusError("the list of paths is empty; give audio or video files, folders or manifests")
-    return paths
+        raise CorpusError("the list holds both paths and other things; give each as {'audio': ...}") from None
+
+
+def _resolved(path: Path) -> Path:
+    return Path(files.resolved(str(path)))
 
 
 def _read_path(path: Path, columns: Sequence[str] | None, pool: Pool, *, listed: bool = False) -> Draft:
     with _reading(path):
-        path.stat()
-        if not path.is_dir():
-            return _read_file(path, columns, pool)
-        return _read_folder(path.resolve(), columns, pool, lead_of(path.resolve()) if listed else "")
+        whole = str(_resolved(path.parent) / path.name)  # a link keeps its own name and neighbours
+        if archive := files.container(whole) if is_archive(path.name) else None:
+            return _read_archive(archive, columns, pool)
+        if not files.is_folder(whole) or files.is_file(whole):
+            return _read_file(Path(whole), str(path), columns, pool)
+        draft = _read_folder(root := _resolved(path), columns, pool, lead_of(root) if listed else "")
+        if (around := files.holder_of(str(root))) and around.contents.fault:
+            draft.failures += problems_of(around, printable(os.path.basename(around.origin.path)))
+            draft.unreadable.append(around.origin.path)
+        return draft
+
+
+def _read_archive(archive: Container, columns: Sequence[str] | None, pool: Pool) -> Draft:
+    """As the folder that it was packed from."""
+    root = Path(path := archive.origin.path)
+    problems = list(problems_of(archive, printable(root.name)))
+    if archive.contents.fault and all(member.problem for member in archive.contents.members.values()):
+        raise CorpusError(problems[0].detail)
+    top = {name: is_folder for name, is_folder in (archive.names("") or {}).items() if name[0] != "."}
+    draft = _read_folder(root / stem if top == {(stem := archive_stem(root.name)): True} else root, columns, pool, "")
+    draft.failures += problems
+    draft.unreadable += [path] if archive.contents.fault else []
+    if is_shard(path):
+        draft.clips = pool.add(with_shards_split(clip, path) for clip in pool.read(draft.clips))
+    return draft
 
 
 def _read_list(paths: list[Path], columns: Sequence[str] | None, pool: Pool) -> Draft:
     drafts: list[tuple[str, Draft]] = []
     media: dict[Path, set[str]] = {}  # by folder, so that each is listed once
-    homes = {parent: parent.resolve() for parent in {path.parent for path in paths}}
-    files: list[np.ndarray] = []  # the audio that each path gives
+    homes = {parent: _resolved(parent) for parent in {path.parent for path in paths}}
+    given: list[np.ndarray] = []  # the audio that each path gives
+    list_together({str(homes[p.parent] / p.name): None for p in paths if is_archive(p.name) or is_table(p.name)})
     for path in paths:
         with _reading(path):
-            is_folder = path.is_dir()
+            is_folder = files.is_folder(str(homes[path.parent] / path.name))
         if is_audio(path.name) and not is_folder:  # one that is missing fails alone, as in a manifest
             media.setdefault(homes[path.parent], set()).add(path.name)
-            files.append(hashes([os.path.join(homes[path.parent], path.name)]))
+            given.append(hashes([os.path.join(homes[path.parent], path.name)]))
         else:
             draft = _with_distinct_ids(_read_path(path, columns, pool, listed=True), pool)
             drafts.append(("" if is_folder else split_name(path.name)[0], draft))
-            files.append(pool.paths(draft.clips))
+            given.append(pool.paths(draft.clips))
     picked = []
     for home, names in media.items():
         with _reading(home):
-            picked.append((list_folder(str(home)) if home.exists() else Folder(os.path.join(home, ""), ""), names))
+            is_there = files.is_folder(str(home))
+            picked.append((list_folder(str(home)) if is_there else Folder(os.path.join(home, ""), ""), names))
     drafts += (("", _with_distinct_ids(draft, pool)) for draft in _read_media(picked, pool, listed=True))
     whole = joined(drafts, pool)
-    given_by = np.repeat(np.arange(len(files)), list(map(len, files)))
-    whole.clips = whole.clips[np.argsort(given_by[Index(chained(files)).find(pool.paths(whole.clips))], kind="stable")]
+    given_by = np.repeat(np.arange(len(given)), list(map(len, given)))
+    whole.clips = whole.clips[np.argsort(given_by[Index(chained(given)).find(pool.paths(whole.clips))], kind="stable")]
     return whole
 
 
-def _read_file(file: Path, columns: Sequence[str] | None, pool: Pool) -> Draft:
-    root, name = file.parent.resolve(), file.name  # a link keeps its own name and neighbours
-    if not file.is_file():
-        raise CorpusError(f"{printable(str(file))} is a pipe or a device; save it as a file")
-    if is_archive(name):
-        raise CorpusError(f"{printable(name)} is an archive; unpack it, and give what comes out")
+def _read_file(file: Path, written: str, columns: Sequence[str] | None, pool: Pool) -> Draft:
+    root, name = file.parent, file.name
+    if not files.is_file(str(file)):
+        if not file.exists():
+            files.status(str(file))  # which says why
+        raise CorpusError(f"{printable(written)} is a pipe or a device; save it as a file")
+    if why := why_not_opened(name):
+        raise CorpusError(f"{printable(name)} {why}, and give what comes out")
+    if table := files.container(str(file)) if is_table(name) else None:
+        part = Embedded(columns, pool).read_file(str(file), split_of_table(str(file), Folder(f"{root}/", "")))
+        problems = list(problems_of(table, printable(name)))
+        if part:
+            failures = part.failures + part.bad_lines + problems
+            return Draft(root, part.kind, part.clips, failures, [str(file)] if problems else [])
+        if problems or name.lower().endswith(".arrow"):
+            raise CorpusError(problems[0].detail if problems else f"{printable(written)} has no column of audio")
     if (extension := split_extension(name)[1]) in SUBTITLE_EXTENSIONS:
         raise CorpusError(f"{printable(name)} holds subtitles; give the video beside it, and they will be used")
     if extension in OTHER_SUBTITLES:
@@ -171,10 +232,15 @@ def _read_media(picked: list[tuple[Folder, set[str]]], pool: Pool, *, listed: bo
 
 def _read_folder(root: Path, columns: Sequence[str] | None, pool: Pool, lead: str) -> Draft:
     """`lead` goes before the ids that are made from paths."""
-    tree, top = walk(str(root)), os.path.join(root, "")
+    with unpacked(str(root)) as seen:
+        return seen.located(_read_tree(root, seen.tree, seen.copies, columns, pool, lead), pool)
+
+
+def _read_tree(root: Path, tree: Tree, copies: Copies, columns: Sequence[str] | None, pool: Pool, lead: str) -> Draft:
+    top, tables = os.path.join(root, ""), Tables(tree.folders, copies, columns, pool)
     found = list(_chapters(tree.folders, pool))
     companions = Companions(tree.folders, lists=columns is None)  # with columns, a list is meant as a manifest
-    found += find_parts(list(map(_without_strays, tree.folders)), top, columns, pool)
+    found += find_parts(list(map(_without_strays, tree.folders)), top, columns, pool, tables.parts)
     parts, left_out = without_rivals([each for each in found if isinstance(each, Part)], pool)
     unread = [each for each in found if isinstance(each, Unread)]
     # Without its manifest, audio would be stored under the wrong ids and with no text, so it waits.
@@ -185,7 +251,8 @@ def _read_folder(root: Path, columns: Sequence[str] | None, pool: Pool, lead: st
     owners, loose = Owners(parts), Loose(companions, top, lead)
     manifests = {folder.path: manifest for folder in folders if (manifest := owners.of(folder))}
     clips = chained([clips, loose.read([folder for folder in folders if folder.path not in manifests], pool)])
-    failures += loose.failures
+    held, lost = merged(tables.parts, top, pool)
+    clips, failures = chained([clips, held]), [*failures, *loose.failures, *lost, *tables.failures]
     for folder in folders:
         if folder.path in manifests:
             failures += owners.unnamed(folder, manifests[folder.path])
@@ -194,11 +261,11 @@ def _read_folder(root: Path, columns: Sequence[str] | None, pool: Pool, lead: st
     clips = with_splits(clips, left_out, pool)
     failures += (failure for part in left_out for failure in not_used(part, top, pool))
 
-    files = {failure.id: failure for failure in tree.failures}
+    unused = {failure.id: failure for failure in tree.failures}
     for path, error, _ in unread:
         id = printable(path.removeprefix(top))
-        files.setdefault(id, Failure(id, error.cause, error.detail))
-    failures += [*files.values(), *loose.passed_over(pool.read(clips))]
+        unused.setdefault(id, Failure(id, error.cause, error.detail))
+    failures += [*unused.values(), *loose.passed_over(pool.read(clips))]
     used = {path for each in found for path in (each.path, *(each.files if isinstance(each, Part) else ()))}
     for folder in folders:
         folder.others = Names(name for name in folder.others if folder.path + name not in used)
@@ -207,9 +274,11 @@ def _read_folder(root: Path, columns: Sequence[str] | None, pool: Pool, lead: st
     if not parts and not any(clip.text for clip in pool.read(clips[:: len(clips) // 100 + 1])):
         failures += manifests_above(top)
 
-    kind = " + ".join(dict.fromkeys([*(part.kind for part in parts), *loose.kinds("folder")])) or "folder"
+    kind = (
+        " + ".join(dict.fromkeys([*(part.kind for part in parts + tables.parts), *loose.kinds("folder")])) or "folder"
+    )
     blocked = [each.path for each in unread if each.error.cause != UNUSED] + list(map(os.path.dirname, waiting))
-    return Draft(root, kind, clips, failures, tree.unreadable + loose.unreadable + blocked)
+    return Draft(root, kind, clips, failures, tree.unreadable + loose.unreadable + tables.unreadable + blocked)
 
 
 def _without_strays(folder: Folder) -> Folder:

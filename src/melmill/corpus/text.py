@@ -1,16 +1,19 @@
 """Text as corpora hold it: UTF-8 files, file names and times."""
 
 import gzip
+import io
 import math
 import os
 import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import chain
-from typing import IO
+from typing import IO, Any
 
 from melmill.errors import ClipError
+from melmill.locations import files
+from melmill.locations.names import with_urls
 
 Chunks = Callable[[], Iterable[list[str]]]  # gives the lines of a file from its start, many at a time
 
@@ -28,6 +31,7 @@ _ESCAPED = re.compile("[\udc80-\udcff]")
 
 def printable(name: str) -> str:
     r"""A file name as valid text. Bytes that are not UTF-8 are spelled out, as in `caf\xe9`."""
+    name = with_urls(name)
     return name if name.isascii() else name.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
@@ -89,14 +93,24 @@ def sample_lines(chunks: Iterable[list[str]]) -> list[str]:
 def read_head(path: str) -> str:
     """Enough of a file to tell what it is, whatever its size or encoding."""
     try:
+        if files.is_binary(path):
+            return "\0\0"
         with _open(path, "replace") as file:
             return file.read(HEAD)
     except (OSError, EOFError, zlib.error) as error:
         raise unreadable(path, error) from None
 
 
-def _open(path: str, errors: str) -> IO[str]:
-    return (gzip.open if _is_gzip(path) else open)(path, "rt", encoding="utf-8-sig", errors=errors)
+@contextmanager
+def _open(path: str, errors: str) -> Iterator[IO[str]]:
+    with _open_bytes(path) as file, io.TextIOWrapper(file, "utf-8-sig", errors) as text:
+        yield text
+
+
+@contextmanager
+def _open_bytes(path: str) -> Iterator[Any]:
+    with files.open_file(path) as file:
+        yield gzip.GzipFile(fileobj=file) if _is_gzip(path) else file
 
 
 def _not_utf8(path: str) -> ClipError:
@@ -122,16 +136,10 @@ def _is_gzip(path: str) -> bool:
 
 
 def _read_bytes(path: str) -> bytes | bytearray:
-    if not _is_gzip(path):
-        # With a transcript for every clip, open() and its extra system calls would double the time to read a corpus.
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            if len(small := os.read(descriptor, _SMALL)) < _SMALL:
-                return small
-        finally:
-            os.close(descriptor)
-    data, size = bytearray(), os.path.getsize(path)
-    with (gzip.open if _is_gzip(path) else open)(path, "rb") as file:
+    if not _is_gzip(path) and (small := files.read_if_small(path, _SMALL)) is not None:
+        return small
+    data, size = bytearray(), files.status(path).size if files.is_file(path) else 0
+    with _open_bytes(path) as file:
         while max(size, len(data)) <= LARGEST:
             if not (chunk := file.read(1 << 20)):
                 return data

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from melmill.corpus.normal_form import normalised
 from melmill.corpus.text import printable, unreadable
 from melmill.errors import ClipError
+from melmill.locations import files
 
 # In both formats the class is followed by a line each for the name, the start, the end and the number of intervals.
 _DECLARED_SIZE = re.compile(r'"IntervalTier"(?:.*\n){4}[^\d\n]*(\d{1,12})')
@@ -70,8 +71,7 @@ def tidy(label: str) -> str:
 def _text(path: str) -> str:
     """The file as praatio needs it: the usual header, and a line end after the last label."""
     try:
-        with open(path, "rb") as file:
-            data = file.read()
+        data = files.read_bytes(path)
         # Praat itself writes UTF-16 as soon as a label is not ASCII.
         text = data.decode("utf-16" if data[:2] in (codecs.BOM_UTF16_BE, codecs.BOM_UTF16_LE) else "utf-8-sig")
     except OSError as error:

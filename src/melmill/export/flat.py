@@ -13,6 +13,7 @@ from melmill.export import Exported
 from melmill.export.clips import StoredArray, all_or_nothing, each_clip, rate_of, with_only
 from melmill.export.folder import OutputFolder
 from melmill.features.catalog import is_front_end
+from melmill.locations.names import MEMORY, is_table
 from melmill.store.flat import CELL, RECIPE_SUFFIX, Entry, FlatStore, Recipe
 from melmill.store.folder import file_checksum
 from melmill.store.records import path_text
@@ -28,7 +29,8 @@ def export(store: Store, folder: OutputFolder, split: str) -> Exported:
     files = [store.source_path(position) or Path() for position in range(len(store))]
     # The format's id is the file's name. Where those clash, or are not text, the store's ids serve.
     ids = [file.stem or id for file, id in zip(files, store.ids, strict=True)]
-    ids = ids if len(set(ids)) == len(ids) and all(map(str.isprintable, ids)) else store.ids
+    named = not any(is_table(file.parent.parent.name) or file.parent == Path(MEMORY) for file in files)
+    ids = ids if named and len(set(ids)) == len(ids) and all(map(str.isprintable, ids)) else store.ids
     store = with_only(store, audio, mel)
 
     blob_path, index_path = folder.draft(), folder.draft()

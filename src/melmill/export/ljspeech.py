@@ -18,6 +18,7 @@ from melmill.export.clips import StoredArray, each_clip, number_speakers, one_co
 from melmill.export.folder import OutputFolder
 from melmill.features.catalog import is_front_end
 from melmill.features.contract import AudioInput
+from melmill.locations import files
 from melmill.store.records import real_path
 from melmill.store.view import Store
 
@@ -101,21 +102,36 @@ def _wav_maker(clips: Store, column: str | None, folder: OutputFolder) -> Callab
 
 
 def _from_recordings(clips: Store, audio: AudioInput, folder: OutputFolder) -> Callable[[int], _Wav]:
-    """A recording is decoded once, for all its clips, when the first of them is asked for."""
+    """A recording is decoded once, for all its clips, when the first of them is asked for.
+
+    So are all those of a compressed archive, in one pass.
+    """
     paths, waiting = clips.column("path").to_pylist(), defaultdict(list)
     for path, row in zip(paths, clips.index_rows.tolist(), strict=True):
         waiting[path].append(row)
     wavs: dict[str, _Wav] = {}
     errors: dict[str, ClipError] = {}
 
+    files.use_listings(clips.index.root)
+    places = {path: clips.source / real_path(path) for path in waiting}
+    turns = {path: files.turn(str(place)) for path, place in places.items()}
+    runs = defaultdict(list)
+    for path in sorted(turns, key=turns.__getitem__):
+        runs[turns[path][0] or path].append(path)
+
+    def draft_all(path: str) -> None:
+        rows = np.array(waiting.pop(path))
+        records = [each for each in clips.index.records(rows) if {audio.trim} <= {None, *each.values}]
+        try:
+            for id, samples in cut_again(places[path], records, audio, clips.index):
+                wavs[id] = _draft_wav(folder, samples)
+        except ClipError as error:
+            errors[path] = ClipError(f"source audio {error.cause}", f"{error.detail}; restore it, or build again")
+
     def wav_of(position: int) -> _Wav:
-        if rows := waiting.pop(path := paths[position], None):
-            records = [each for each in clips.index.records(np.array(rows)) if {audio.trim} <= {None, *each.values}]
-            try:
-                for id, samples in cut_again(clips.source / real_path(path), records, audio, clips.index):
-                    wavs[id] = _draft_wav(folder, samples)
-            except ClipError as error:
-                errors[path] = ClipError(f"source audio {error.cause}", f"{error.detail}; restore it, or build again")
+        path = paths[position]
+        for other in runs.pop(turns[path][0] or path, ()):
+            draft_all(other)
         if (id := clips.ids[position]) not in wavs:
             raise errors[path]
         return wavs.pop(id)

@@ -12,6 +12,7 @@ import numpy as np
 from melmill.errors import ClipError, DamageError
 from melmill.features.catalog import is_front_end
 from melmill.features.contract import AudioInput
+from melmill.locations import files
 from melmill.report import spectrogram
 from melmill.report.choice import Pick
 from melmill.report.media import audio_url
@@ -55,7 +56,8 @@ def draw(
     for record, pick in zip(records, picks, strict=True):
         recordings[store.source / real_path(record.path or "")].append((record, pick))
     drawn: dict[int, Exhibit] = {}
-    for path, clips in recordings.items():
+    files.use_listings(store.index.root)
+    for path, clips in sorted(recordings.items(), key=lambda each: files.turn(str(each[0]))):
         sounds: Sequence[Sound | None] = [None] * len(clips)
         notes = []
         try:

@@ -65,6 +65,11 @@ def set_format(root: Path, version: int) -> None:
             sync(root)
 
 
+def users_store(root: Path) -> Path:
+    """The store itself or, for a stage, the one that it is in."""
+    return root.parent.parent if root.parent.name == STAGES and any(root.parent.parent.glob(f"{_MARKER}*")) else root
+
+
 def existing_store(path: str | os.PathLike[str]) -> Path:
     root = local(path, f"bring it to a folder first, with: melmill pack {shown(path)} STORE").absolute()
     if not is_store(root):
@@ -83,7 +88,7 @@ def create_store(root: Path) -> None:
 def remove_empty_store(root: Path, *, keep_folder: bool) -> None:
     """Undo `create_store`. The caller is its only writer, and has committed nothing."""
     with suppress(OSError):
-        for folder in ("features", "fitted", "journal", "tmp"):
+        for folder in ("features", "fitted", "journal", "listings", "tmp"):
             shutil.rmtree(root / folder, ignore_errors=True)
         for path in [*root.glob("*.lock"), root / f"{_MARKER}{FORMAT}"]:
             path.unlink()

@@ -6,6 +6,8 @@ import msgspec
 from xxhash import xxh3_64_intdigest
 
 from melmill.audio.levels import Levels
+from melmill.locations.names import from_url, with_urls
+from melmill.locations.status import signed
 
 
 class Value(msgspec.Struct, gc=False):
@@ -79,11 +81,6 @@ class Record(msgspec.Struct, gc=False):
         return bool(self.values) and bool(self.failed_column or not self.hidden)
 
 
-def signed(number: int) -> int:
-    """A 64-bit hash as the index holds it."""
-    return number - (number >> 63 << 64)
-
-
 def key_of(name: str) -> int:
     """An id or a path as a number, by which tables are joined and files are shared out."""
     return signed(xxh3_64_intdigest(name.encode(errors="backslashreplace")))
@@ -91,8 +88,9 @@ def key_of(name: str) -> int:
 
 def path_text(path: str) -> str:
     """A path as the index holds it: a byte that is not UTF-8 becomes an escape such as \\udce9."""
+    path = with_urls(path)
     return path if path.isascii() else path.encode(errors="backslashreplace").decode()
 
 
 def real_path(text: str) -> str:
-    return re.sub(r"\\u(dc[89a-f][0-9a-f])", lambda match: chr(int(match[1], 16)), text)
+    return re.sub(r"\\u(dc[89a-f][0-9a-f])", lambda match: chr(int(match[1], 16)), from_url(text))

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from melmill.corpus.normal_form import normalised
 from melmill.corpus.text import numbered_lines, printable, read_text, seconds
 from melmill.errors import ClipError
+from melmill.locations import files
 
 _FOLDERS = ("rttm", "rttms")
 # SPEAKER recording channel start duration <NA> <NA> name <NA> <NA>, in which people's names and files' have spaces
@@ -53,8 +54,8 @@ class TurnFiles:
         return None
 
     def _read(self, path: str) -> dict[str, list[Turn]]:
-        last, status = self._last, os.stat(path)  # a file for thousands of recordings is read once, not by each
-        if last[0] != (key := (path, status.st_mtime_ns, status.st_size)):
+        last, status = self._last, files.status(path)  # a file for thousands of recordings is read once, not by each
+        if last[0] != (key := (path, status.outward)):
             last = self._last = key, _read_turns(path)
         return last[1]
 
@@ -64,16 +65,16 @@ class TurnFiles:
             beside, parent = _listed(folder), os.path.dirname(folder)
             homes = [f"{home}/{each}" for home in (parent, folder) for each in _FOLDERS]
             paths = [f"{home}/{file}" for home in homes for file in _listed(home)] + [f"{folder}/{n}" for n in beside]
-            files = {_names(os.path.basename(path))[1]: path for path in paths if path.lower().endswith(".rttm")}
-            taken = {each for file in beside if files and not file.lower().endswith(".rttm") for each in _names(file)}
-            self._folders[folder] = files, [path for stem, path in files.items() if stem not in taken]
-        files, shared = self._folders[folder]
-        return next((files[each] for each in _names(name) if each in files), None), shared
+            found = {_names(os.path.basename(path))[1]: path for path in paths if path.lower().endswith(".rttm")}
+            taken = {each for file in beside if found and not file.lower().endswith(".rttm") for each in _names(file)}
+            self._folders[folder] = found, [path for stem, path in found.items() if stem not in taken]
+        found, shared = self._folders[folder]
+        return next((found[each] for each in _names(name) if each in found), None), shared
 
 
 def _listed(folder: str) -> list[str]:
-    with suppress(OSError):
-        return sorted(name for name in os.listdir(folder) if not name.startswith("."))
+    with suppress(OSError), files.scandir(folder) as entries:
+        return sorted(entry.name for entry in entries if not entry.name.startswith("."))
     return []
 
 
