@@ -120,7 +120,7 @@ class Tar(Archive):
         except EOFError:
             if not stream.position and not stream.is_compressed:
                 raise not_known("a tar file", stream.start) from None
-            if scan.within:
+            if scan.within and not scan.within.problem:
                 scan.within.problem = "its archive is cut off within it; copy or download that again"
             where = f"{'within' if scan.within else 'after'} {scan.last}" if scan.last else "before its first member"
             raise cut_off(f"{where}, and all that followed is lost") from None
