@@ -1,6 +1,5 @@
 """The page in a real browser."""
 
-import os
 import shlex
 import shutil
 
@@ -14,19 +13,8 @@ from support import EXAMPLES, run, tone, write_audio
 import melmill
 import melmill.report
 
-OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 NAME = "<img src=x onerror=alert(1)>"
 TEXT = "</script><!--<script>alert(1)</script><q>$data"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    if not (chromium := shutil.which("chromium")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs chromium on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=[*OFFLINE, "--no-first-run"])
 
 
 @pytest.fixture(scope="module")

@@ -40,7 +40,7 @@ def cut_again(
 
     Raises `ClipError` unless it is the recording that was built. The cause completes "The source audio ...".
     """
-    _check_unchanged(path, records)
+    check_unchanged(path, records)
     feature, trims = Waveform(WaveformSettings(audio.sample_rate)), [audio.trim] if audio.trim else []
     feature.audio = audio
     info = ColumnInfo("audio", feature.version, {}, None, audio, feature.layout, {}, trims, trims, False, "")
@@ -62,7 +62,7 @@ def cut_again(
             work.receipt()  # which frees its samples
 
 
-def _check_unchanged(path: Path, records: Sequence[Record]) -> None:
+def check_unchanged(path: Path, records: Sequence[Record]) -> None:
     try:
         files.look_again(str(path))
         if not sources.same_stamp(files.status(str(path)).stamp, records[0].stamp):

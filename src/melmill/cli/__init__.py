@@ -14,7 +14,7 @@ from melmill.errors import MelmillError, unknown
 
 _COMMANDS = (
     *("build", "features", "info", "list", "annotate", "remove", "verify", "pack"),
-    *("report", "export", "identify", "svc-pack", "dialogue"),
+    *("report", "review", "export", "identify", "svc-pack", "dialogue"),
 )
 
 

@@ -61,6 +61,11 @@ def choose(store: Store, suspects: Sequence[Suspect], asked: Sequence[int], fill
     return list(picks.chosen.values())
 
 
+def excerpt_start(seconds: float, focus: float) -> float:
+    """Where to begin showing a clip of this length, so that the time `focus` is in view."""
+    return max(0.0, min(float(round(focus - EXCERPT / 3)), seconds - EXCERPT))
+
+
 class _Picks:
     def __init__(self, store: Store, focus: dict[int, float]) -> None:
         self.chosen: dict[int, Pick] = {}
@@ -74,7 +79,7 @@ class _Picks:
         if position in self.chosen:
             return True
         seconds = float(self._store.seconds[position])
-        start = max(0.0, min(float(round(self._focus.get(position, 0.0) - EXCERPT / 3)), seconds - EXCERPT))
+        start = excerpt_start(seconds, self._focus.get(position, 0.0))
         pick = Pick(position, role, start, min(start + EXCERPT, seconds))
         path, offset = self._paths[position].as_py(), self._starts[position].as_py()
         decoded = self._decoded | {path: max(self._decoded.get(path, 0.0), (offset or 0.0) + pick.end)}

@@ -58,17 +58,13 @@ def draw(
     drawn: dict[int, Exhibit] = {}
     files.use_listings(store.index.root)
     for path, clips in sorted(recordings.items(), key=lambda each: files.turn(str(each[0]))):
-        sounds: Sequence[Sound | None] = [None] * len(clips)
-        notes = []
+        sounds: Sequence[Sound | ClipError]
         try:
-            sounds = excerpts(path, clips, _audio(store, evidence))
+            sounds = excerpts(path, clips, audio_of(store, evidence))
         except ClipError as error:
-            notes = [f"The source audio {error.cause}."]
+            sounds = [error] * len(clips)
         for (record, pick), sound in zip(clips, sounds, strict=True):
-            text = record.text and shortened(record.text, _LONGEST_TEXT)
-            exhibit = Exhibit(pick.role, pick.start, pick.end, text, _facts(record), list(notes), lost=bool(notes))
-            _Painter(store, evidence, pick, exhibit).paint(sound, record)
-            drawn[pick.position] = exhibit
+            drawn[pick.position] = exhibit_of(store, evidence, pick, record, sound)
             progress(len(drawn), len(picks))
     kept, size = {}, 0
     for pick in picks:
@@ -78,7 +74,18 @@ def draw(
     return kept
 
 
-def _audio(store: Store, evidence: Evidence) -> AudioInput:
+def exhibit_of(
+    store: Store, evidence: Evidence, pick: Pick, record: Record, sound: Sound | ClipError, bit_rate: int = 32_000
+) -> Exhibit:
+    """If its recording gave an error instead of a sound, it is made from what is stored."""
+    notes = [f"The source audio {sound.cause}."] if isinstance(sound, ClipError) else []
+    text = (whole := store[pick.position]["text"]) and shortened(whole, _LONGEST_TEXT)
+    exhibit = Exhibit(pick.role, pick.start, pick.end, text, _facts(record), notes, lost=bool(notes))
+    _Painter(store, evidence, pick, exhibit, bit_rate).paint(sound if isinstance(sound, Sound) else None, record)
+    return exhibit
+
+
+def audio_of(store: Store, evidence: Evidence) -> AudioInput:
     """The track and channel that the pitch, or else the first feature, was made from."""
     first = [store.features[evidence.pitch_column]] if evidence.pitch_column else []
     return next((info.audio for info in [*first, *store.features.values()] if info.audio), AudioInput())
@@ -96,9 +103,9 @@ def _facts(record: Record) -> list[str]:
 class _Painter:
     """Fills in one exhibit."""
 
-    def __init__(self, store: Store, evidence: Evidence, pick: Pick, exhibit: Exhibit) -> None:
+    def __init__(self, store: Store, evidence: Evidence, pick: Pick, exhibit: Exhibit, bit_rate: int) -> None:
         self._store, self._evidence, self._pick, self._exhibit = store, evidence, pick, exhibit
-        self._clip = store[pick.position]
+        self._clip, self._bit_rate = store[pick.position], bit_rate
         self._features = {column: info for column, info in store.features.items() if column in self._clip}
 
     def paint(self, sound: Sound | None, record: Record) -> None:
@@ -118,7 +125,7 @@ class _Painter:
         if 0 < peak < _FAINT_PEAK and record.levels and not record.levels.silent:
             samples = samples / np.float32(peak) * np.float32(_RAISED_PEAK)
             self._exhibit.facts.append(f"played {20 * math.log10(_RAISED_PEAK / peak):.0f} dB louder")
-        self._exhibit.audio = audio_url(Sound(samples, sound.rate))
+        self._exhibit.audio = audio_url(Sound(samples, sound.rate), self._bit_rate)
 
     def _stored_sound(self) -> Sound | None:
         store, pick = self._store, self._pick

@@ -11,7 +11,6 @@ from melmill.audio.resample import resample
 from melmill.report.recordings import Sound
 
 _OPUS_RATE = 48000
-_BIT_RATE = 32000
 _QUANTISER = "5"  # of JPEG, from 2 (finest) to 31
 # From the quietest colour to the loudest. Lightness rises all the way, so it reads in grey as well.
 _COLOURS = np.array([(8, 8, 20), (44, 20, 92), (122, 34, 124), (202, 66, 102), (248, 142, 84), (254, 244, 188)])
@@ -20,7 +19,7 @@ _PALETTE = np.stack(
 ).astype(np.uint8)
 
 
-def audio_url(sound: Sound) -> str:
+def audio_url(sound: Sound, bit_rate: int) -> str:
     """Opus in WebM, which every current browser plays."""
     samples = np.ascontiguousarray(resample(sound.samples, sound.rate, _OPUS_RATE), np.float32)
     frame = av.AudioFrame.from_ndarray(samples[None], format="flt", layout="mono")
@@ -29,7 +28,7 @@ def audio_url(sound: Sound) -> str:
     with av.open(file, "w", format="webm", options={"fflags": "+bitexact"}) as container:
         # Level 1 is several times quicker than the default, and keeps to the transform coder.
         options = {"compression_level": "1", "application": "lowdelay", "vbr": "constrained"}
-        stream = container.add_stream("libopus", _OPUS_RATE, options, layout="mono", format="flt", bit_rate=_BIT_RATE)
+        stream = container.add_stream("libopus", _OPUS_RATE, options, layout="mono", format="flt", bit_rate=bit_rate)
         assert isinstance(stream, av.AudioStream)
         container.mux([*stream.encode(frame), *stream.encode(None)])
     return _url("audio/webm", file.getvalue())

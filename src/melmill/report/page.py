@@ -8,7 +8,11 @@ from typing import Any
 
 import msgspec
 
-_SCRIPTS = ("elements.js", "search.js", "table.js", "player.js", "exhibit.js", "overview.js", "clips.js", "main.js")
+_SCRIPTS = ("elements.js", "search.js", "table.js", "player.js", "exhibit.js", "overview.js", "clips.js", "layout.js")
+_EMBEDDED, _SERVED = (
+    ("embedded.js",),
+    ("filters.js", "panel.js", "desk.js", "controls.js", "served.js"),
+)  # its source of data
 
 
 def encode(data: Any) -> bytes:
@@ -16,14 +20,24 @@ def encode(data: Any) -> bytes:
     return msgspec.json.encode(data).replace(b"<", rb"\u003c")
 
 
-def page(data: dict[str, Any]) -> bytes:
-    style, script = _asset("report.css"), '"use strict";\n' + "\n".join(map(_asset, _SCRIPTS))
-    policy = (
-        f"default-src 'none'; script-src {_hashed(script)}; style-src {_hashed(style)}; "
-        "img-src data:; media-src data:; base-uri 'none'; form-action 'none'"
-    )
-    parts = {"policy": policy, "style": style, "script": script, "data": encode(data).decode()}
+def page(data: dict[str, Any] | None) -> bytes:
+    """Without data, it asks the server that it came from."""
+    style, script = _code(served := data is None)
+    parts = {"policy": policy(served), "style": style, "script": script, "data": encode(data).decode()}
     return Template(_asset("page.html")).substitute(parts).encode()
+
+
+def policy(served: bool) -> str:
+    style, script = _code(served)
+    return (
+        f"default-src 'none'; script-src {_hashed(script)}; style-src {_hashed(style)}; "
+        "img-src data:; media-src data:; base-uri 'none'; form-action 'none'" + "; connect-src 'self'" * served
+    )
+
+
+def _code(served: bool) -> tuple[str, str]:
+    styles, scripts = ["report.css", *["review.css"] * served], [*_SCRIPTS, *(_SERVED if served else _EMBEDDED)]
+    return "\n".join(map(_asset, styles)), '"use strict";\n' + "\n".join(map(_asset, scripts))
 
 
 def _asset(name: str) -> str:

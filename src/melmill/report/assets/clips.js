@@ -1,151 +1,163 @@
-// The table of clips. A row is an index into the columns of `clips`; the first rows have exhibits.
+// The table of clips, with its tabs and its search.
+//
+// Its `source` is the page's own data (embedded.js) or a server (served.js), and has:
+//   summary        {counts by tab, kinds, has: {rank, speaker, pitch, text}}, kept up to date
+//   list(query, window)   a page of rows, as `pagedTable` loads them, and a `note` for the reader
+//   details(row)   what an open row shows
+//   opened(query, rows)   the ids of those rows of a new list that are to be open
+// and perhaps a `query` to start from, further `columns(query)`, and `chosen(row)`, which takes over the clicks.
 
-function clipsView({ overview: store, clips, exhibits }) {
-  const all = clips.id.map((_, row) => row);
-  const findings = (row) => (clips.findings[row] ?? []).map((number) => clips.reasons[number]);
-  const speaker = (row) => clips.speakers[clips.speaker[row]];
-  const withRole = (role) => all.slice(0, exhibits.length).filter((row) => exhibits[row].role === role);
-  const suspects = all.filter((row) => clips.rank[row]).sort((a, b) => clips.rank[a] - clips.rank[b]);
-  const tabs = [
-    { title: "Asked for", rows: withRole("asked"), opened: Infinity },
-    { title: "Suspects", rows: suspects, total: store.suspectCount, opened: 1 },
-    { title: "Sample", rows: withRole("sample"), opened: Infinity },
-    { title: "All clips", rows: [...suspects, ...all.filter((row) => !clips.rank[row])], total: store.clips, opened: 0 },
-  ].filter(({ rows }) => rows.length);
-  const everything = tabs.at(-1);
-  let [tab, kind, onlySpeaker] = [tabs[0], null, null];
-  let [open, words, searchable, beforeSearch] = [new Set(), [], null, null];
+const TABS = {
+  asked: "Asked for", suspects: "Suspects", sample: "Sample", all: "All clips", undecided: "Undecided",
+  kept: "Kept", dropped: "Dropped", corrected: "Corrected", aside: "Set aside", failed: "Failed",
+};
 
-  const measure = (title, name, unit, format = whole) => ({
+function clipsView(source) {
+  const firstTab = () => Object.keys(TABS).find((name) => source.summary.counts[name]) ?? "all";
+  const query = { tab: firstTab(), kind: null, speaker: null, search: "", ...source.query };
+  let [open, words, beforeSearch, laidOut, isNewList] = [new Set(), searchWords(query.search), null, "", false];
+
+  const measure = (title, field, name, unit, format = whole) => ({
     title,
-    kind: `number.${name}`,
-    value: (row) => clips[name][row],
-    cell: (row) => clips[name][row] !== null && `${format(clips[name][row])} ${unit}`,
+    name,
+    kind: `number.${field}`,
+    value: (row) => row[field],
+    cell: (row) => row[field] !== null && `${format(row[field])} ${unit}`,
   });
-  const columns = shown([
-    suspects.length && { title: "Rank", kind: "number.rank", value: (row) => clips.rank[row] || null, cell: (row) => String(clips.rank[row] || "") },
-    { title: "Clip", kind: "id", value: (row) => clips.id[row], cell: opener },
-    store.speakerCount && { title: "Speaker", kind: "speaker", value: speaker },
-    measure("Length", "seconds", "s", (seconds) => seconds.toFixed(1)),
-    measure("Level", "level", "dB", (level) => (level > -200 ? whole(level) : "−∞")),
-    clips.pitch.some(Boolean) && measure("Pitch", "pitch", "Hz"),
-    {
-      title: !clips.hasText ? "Reason" : suspects.length ? "Reason, or transcript" : "Transcript",
-      kind: "about",
-      value: (row) => findings(row)[0]?.join(" ") ?? (clips.text[row] || null),
-      cell: about,
-    },
-  ]);
-  const table = sortableTable({ columns, page: 20, decorate, held: (row) => open.has(row) });
+
+  function columns() {
+    const { has } = source.summary;
+    return shown([
+      has.rank && { title: "Rank", name: ":rank", kind: "number.rank", value: (row) => row.rank || null, cell: (row) => String(row.rank || "") },
+      { title: "Clip", name: "id", kind: "id", value: (row) => row.id, cell: opener },
+      has.speaker && { title: "Speaker", name: "speaker", kind: "speaker", value: (row) => row.speaker, cell: (row) => h("bdi", {}, row.speaker) },
+      measure("Length", "seconds", "seconds", "s", (seconds) => seconds.toFixed(1)),
+      measure("Level", "level", ":level", "dB", (level) => (level > -200 ? whole(level) : "−∞")),
+      has.pitch && measure("Pitch", "pitch", ":pitch", "Hz"),
+      source.columns?.(query),
+      {
+        title: !has.text ? "Reason" : has.rank ? "Reason, or transcript" : "Transcript",
+        name: ":about",
+        kind: "about",
+        value: (row) => row.findings[0]?.join(" ") ?? (row.text || null),
+        cell: about,
+      },
+    ]);
+  }
 
   function opener(row) {
-    return h(exhibits[row] ? "button.opener.drawn" : "button.opener", { type: "button" }, clips.id[row]);
+    const properties = { type: "button", ariaExpanded: String(open.has(row.id)) };
+    return h(row.drawn ? "button.opener.drawn" : "button.opener", properties, h("bdi", {}, row.id));
   }
 
   function about(row) {
-    const lines = findings(row).map(([kind, reason]) => h("p", {}, h(`span.kind.is-${kind}`, {}, kind), " ", reason));
-    return lines.length ? lines : h("p.said", { dir: "auto" }, glimpse(clips.text[row] ?? "", words));
-  }
-
-  function details(row) {
-    if (!exhibits[row]) {
-      const folder = store.name.replace(/^-/, "./-");
-      const command = h("code", {}, `melmill report ${shellWord(folder)} --clip ${shellWord(clips.id[row])}`);
-      const advice = h("p.facts", {}, "The page had no room for this clip. To see and hear it, run this in the folder that holds the store: ", command);
-      return [clips.text[row] && h("p.transcript", { dir: "auto" }, clips.text[row]), advice];
-    }
-    const drawn = (row) => exhibitView({ ...exhibits[row], text: clips.text[row] ?? exhibits[row].text }, clips.seconds[row]);
-    const original = clips.id.indexOf(findings(row).find(([, , id]) => id)?.[2]);
-    return [drawn(row), exhibits[original] && [h("h3", {}, `The copy that is kept: ${clips.id[original]}`), drawn(original)]];
+    const label = (kind, name = kind) => [h(`span.kind.is-${kind}`, {}, name), " "];
+    const lines = row.findings.map(([kind, reason]) => h("p", {}, label(kind), reason));
+    if (row.failure) lines.unshift(h("p", {}, label("failed", row.failure[0]), row.failure[1]));
+    const marks = shown([
+      row.verdict && label({ keep: "kept", drop: "dropped" }[row.verdict]),
+      Object.keys(row.own ?? {}).length && label("corrected"),
+      row.aside?.length && label("aside", "set aside"),
+    ]);
+    const said = !lines.length && h("p.said", { dir: "auto" }, glimpse(row.text ?? "", words));
+    return h("div", {}, marks.length && h("span.marks", {}, marks), h("div", {}, lines, said));
   }
 
   function decorate(row, tr) {
-    const panel = h("tr.panel");
-    function update() {
-      tr.querySelector(".opener").ariaExpanded = String(open.has(row));
-      tr.className = open.has(row) ? "clip open" : "clip";
-      panel.hidden = !open.has(row);
-      fill(panel, open.has(row) && h("td", { colSpan: columns.length }, details(row)));
-    }
+    tr.className = "clip";
     tr.onclick = () => {
       if (!getSelection().isCollapsed && tr.contains(getSelection().anchorNode)) return; // the reader is copying text
-      open.delete(row) || open.add(row);
-      update();
+      if (source.chosen) source.chosen(row);
+      else setOpen(open.has(row.id) ? [...open].filter((id) => id !== row.id) : [...open, row.id]);
     };
-    update();
-    return [tr, panel];
+    return [tr, h("tr.panel", { hidden: true })];
   }
 
-  const search = h("input", { type: "search", placeholder: "Search ids, speakers, text, reasons", ariaLabel: "Search the clips", oninput });
+  function setOpen(ids) {
+    const before = open;
+    open = new Set(ids);
+    for (const { row, tr, elements: [, panel] } of shown([...before, ...open].map(table.find))) {
+      const isOpen = open.has(row.id);
+      tr.querySelector(".opener").ariaExpanded = String(isOpen);
+      tr.classList.toggle("open", isOpen);
+      if (panel.hidden !== isOpen) continue;
+      panel.hidden = !isOpen;
+      fill(panel, isOpen && h("td", { colSpan: tr.children.length }, source.details(row)));
+    }
+  }
+
+  async function load({ sorted, direction, ...window }) {
+    words = searchWords(query.search);
+    const found = await source.list(query, { sorted, direction, ...window });
+    if (found && window.anew) {
+      const elsewhere = found.elsewhere && h("button.link", { type: "button", onclick: () => select("all") }, `${whole(found.elsewhere)} more in all clips`);
+      const count = (query.search.trim() || !found.count || found.filtered) && `${found.count ? counted(found.count, "clip") : "No clips"} found. `;
+      fill(status, count, elsewhere && [elsewhere, ". "], found.note);
+    }
+    if (found) drawControls();
+    return found;
+  }
+
+  const table = pagedTable({ columns: [], page: 20, load, decorate, key: (row) => row.id, held: (row) => open.has(row.id), order: source.order });
+  const search = h("input", { type: "search", dir: "auto", value: query.search, placeholder: "Search ids, speakers, text, reasons", ariaLabel: "Search the clips", oninput });
   const [tabBar, chips, status] = [h("div.tabs"), h("div.chips"), h("p.status", { role: "status" })];
-  const currentTab = () => tabBar.children[tabs.indexOf(tab)];
+  const clean = h("p.clean", {}, "No clip looks suspect.");
+  const toolbar = h("div.toolbar", {}, tabBar, search);
+  const view = h("section.card", { id: "clips" }, toolbar, clean, chips, status, table.element);
+  const currentTab = () => tabBar.querySelector("[aria-pressed=true]");
 
   // A new search looks through all the clips, and clearing it leads back.
   function oninput() {
     const previous = beforeSearch;
-    beforeSearch = search.value ? (previous ?? [tab, kind, onlySpeaker]) : null;
-    if (search.value && !previous) select(everything, null, onlySpeaker);
+    beforeSearch = search.value ? (previous ?? [query.tab, query.kind, query.speaker]) : null;
+    query.search = search.value;
+    if (search.value && !previous) select("all", null, query.speaker);
     else if (!search.value && previous) select(...previous);
     else refresh();
   }
 
-  function matching(rows) {
-    if (onlySpeaker !== null) rows = rows.filter((row) => speaker(row) === onlySpeaker);
-    if (!words.length) return rows;
-    searchable ??= all.map((row) => folded([clips.id[row], speaker(row), clips.text[row], ...findings(row).flat()].join("\n")));
-    return rows.filter((row) => words.every((word) => searchable[row].includes(word)));
-  }
-
-  function select(chosen, chosenKind = null, chosenSpeaker = null) {
-    [tab, kind, onlySpeaker] = [chosen, chosenKind, chosenSpeaker];
+  function drawControls() {
+    const { counts, kinds, has } = source.summary;
     const toggles = () => [...view.querySelectorAll(".tabs button, .chips button")];
-    const [focused, hadFocus] = [toggles().indexOf(document.activeElement), view.contains(document.activeElement)];
+    const focused = toggles().indexOf(document.activeElement);
     const toggle = (name, pressed, onclick, label, count) =>
       h(`button.${name}`, { type: "button", ariaPressed: String(pressed), onclick }, label, " ", h("small", {}, count));
-    fill(tabBar, tabs.map((each) => toggle("tab", each === tab, () => select(each), each.title, whole(each.total ?? each.rows.length))));
+    const tabs = Object.keys(TABS).filter((name) => counts[name] || name === query.tab || name === "all");
+    fill(tabBar, tabs.map((name) => toggle("tab", name === query.tab, () => select(name), TABS[name], whole(counts[name] ?? 0))));
     fill(
       chips,
-      tab.rows === suspects &&
-        Object.entries(store.kinds).map(([name, count]) =>
-          toggle(`kind.is-${name}`, name === kind, () => select(tab, name === kind ? null : name), name, whole(count)),
+      query.tab === "suspects" &&
+        Object.entries({ ...(query.kind && { [query.kind]: 0 }), ...kinds }).map(([name, count]) =>
+          toggle(`kind.is-${name}`, name === query.kind, () => select("suspects", name === query.kind ? null : name), name, whole(count)),
         ),
-      onlySpeaker !== null && toggle("kind", true, () => select(tab), `speaker ${onlySpeaker}`, "×"),
+      query.speaker !== null && toggle("kind", true, () => select(query.tab), `speaker ${query.speaker}`, "×"),
     );
-    refresh(true);
-    if (hadFocus && !view.contains(document.activeElement)) (toggles()[focused] ?? currentTab()).focus();
+    if (focused >= 0) (toggles()[focused] ?? currentTab()).focus({ preventScroll: true });
+    clean.hidden = has.rank;
+    const wanted = columns();
+    if (laidOut !== (laidOut = JSON.stringify(wanted))) table.setColumns(wanted);
   }
 
-  function refresh(reopen = false) {
-    words = searchWords(search.value);
-    const rows = matching(kind ? tab.rows.filter((row) => findings(row).some(([name]) => name === kind)) : tab.rows);
-    if (reopen) open = new Set(rows.slice(0, tab.opened));
-    table.show(rows);
-    const searching = search.value.trim();
-    const elsewhere = searching && tab !== everything ? matching(all).length - rows.length : 0;
-    const listed = tab.rows.length;
-    fill(
-      status,
-      searching && `${rows.length ? counted(rows.length, "clip") : "No clips"} found. `,
-      elsewhere && [h("button.link", { type: "button", onclick: () => select(everything) }, `${whole(elsewhere)} more in all clips`), ". "],
-      listed < tab.total && `The page has room for ${whole(listed)} of these ${whole(tab.total)}. `,
-      clips.hasText && clips.text.length < listed && `It has room for the transcripts of ${whole(clips.text.length)}, suspects first.`,
-    );
+  function select(tab, kind = null, speaker = null) {
+    Object.assign(query, { tab, kind, speaker });
+    drawControls();
+    return refresh({ reopen: true });
   }
 
-  const clean = !store.suspectCount && h("p.clean", {}, "No clip looks suspect.");
-  const view = h("section.card", { id: "clips" }, h("div.toolbar", {}, tabBar, search), clean, chips, status, table.element);
+  async function refresh({ reopen = false, ...window } = {}) {
+    isNewList ||= reopen;
+    if (!(await table.show(window))) return;
+    setOpen(source.opened(query, table.rows(), isNewList ? null : open));
+    isNewList = false;
+  }
 
-  function goTo(chosen, name = null) {
-    [search.value, beforeSearch] = ["", null];
-    select(chosen, null, name);
+  function goTo(tab, speaker = null) {
+    [search.value, query.search, beforeSearch] = ["", "", null];
+    select(tab, null, speaker);
     view.scrollIntoView();
-    (name === null ? currentTab() : chips.lastChild).focus();
+    (speaker === null ? currentTab() : chips.lastChild).focus();
   }
 
-  select(tab);
-  return {
-    element: view,
-    showSpeaker: (name) => goTo(everything, name),
-    showSuspects: () => goTo(tabs.find(({ rows }) => rows === suspects)),
-  };
+  drawControls();
+  return { element: view, table, query, search, toolbar, refresh, setOpen, drawControls, columns, goTo };
 }

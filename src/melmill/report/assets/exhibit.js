@@ -14,6 +14,8 @@ function exhibitView(exhibit, seconds) {
     {},
     picture && h("img", { src: picture.url, alt: "Spectrogram", style: place(picture.start, picture.end) }),
     overlay(exhibit, span, top),
+    start < 0 && h("div.outside.before", { title: "Before the clip", style: place(start, 0) }),
+    end > seconds + 0.1 && h("div.outside.after", { title: "After the clip", style: place(seconds, end) }),
     cursor,
   );
   const sound = exhibit.audio && player(exhibit.audio, moveCursor);
@@ -67,8 +69,8 @@ function exhibitView(exhibit, seconds) {
     sheet.style.width = zoomed ? `max(200%, ${scale * span}px)` : "";
     scroller.scrollLeft = looking * width(sheet) - width(scroller) / 2;
   };
-  const excerpt = span < seconds - 0.01 && `This shows ${brief(start)} to ${brief(end)} s of a clip that lasts ${duration(seconds)}.`;
-  return h(
+  const excerpt = (start > 0 || end < seconds - 0.1) && `This shows ${brief(start)} to ${brief(end)} s of a clip that lasts ${duration(seconds)}.`;
+  const element = h(
     "figure.exhibit",
     {},
     [excerpt, exhibit.notes.join(" ")].map((note) => note && h("p.note", {}, note)),
@@ -76,6 +78,7 @@ function exhibitView(exhibit, seconds) {
     exhibit.text && h("p.transcript", { dir: "auto" }, exhibit.text),
     h("figcaption", {}, sound?.element, zoom, h("span.facts", {}, exhibit.facts.join(" · "))),
   );
+  return { element, sound };
 }
 
 // The top of the pitch axis in Hz. A few points an octave above most are the tracker's slips, and do not raise it.
