@@ -1,6 +1,7 @@
 """Real models of transformers, very small and with random weights, and a corpus for them."""
 
 import json
+import sys
 
 import pytest
 import torch
@@ -9,6 +10,15 @@ from support import noise, write_audio
 import melmill
 
 WORDS = ["one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven"]
+
+
+@pytest.fixture(autouse=True)
+def forget_accelerate():
+    """It keeps its first settings for the whole process, and forked ranks would inherit them."""
+    yield
+    if state := sys.modules.get("accelerate.state"):
+        state.AcceleratorState._reset_state(reset_partial_state=True)
+        state.GradientState._reset_state()
 
 
 @pytest.fixture(scope="session")

@@ -218,7 +218,6 @@ def with_trainer(spoken, folder, tokenizer, model):
 
 def as_rank(rank, folder, spoken, tokenizer, model):
     early = loader(spoken, max_clips=2), loader(spoken, max_clips=2, shuffle=False)  # as Lightning's users make them
-    accelerate.state.AcceleratorState._reset_state(reset_partial_state=True)
     place = {"RANK": rank, "LOCAL_RANK": rank, "WORLD_SIZE": 2, "LOCAL_WORLD_SIZE": 2, "MASTER_ADDR": "127.0.0.1"}
     os.environ.update({name: str(value) for name, value in place.items()})
     torch.set_num_threads(1)

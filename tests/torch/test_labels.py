@@ -2,6 +2,7 @@ import copy
 import json
 import re
 
+import msgspec
 import numpy as np
 import pytest
 import torch
@@ -9,6 +10,8 @@ from support import noise, write_audio
 
 import melmill
 from melmill.errors import ClipError, SettingError
+from melmill.features.contract import Feature, Layout
+from melmill.features.request import Request
 from melmill.torch import Collate, Labels, loader
 
 
@@ -31,6 +34,29 @@ def test_whispers_labels_are_its_tokenizers_in_each_clips_language(spoken, token
         reference.set_prefix_tokens({"en-GB": "en", "German": "de"}[language], "transcribe")
         expected = reference(text).input_ids[1:]
         assert labels == expected + [-100] * (10 - len(expected))
+
+
+def test_heard_text_is_labelled_in_the_language_that_was_heard(tmp_path, tokenizer):
+    class Ear(Feature):
+        gives_text, layout = True, Layout("text")
+
+        def compute(self, item):
+            return "" if item.clip.id == "silent" else "ja"
+
+    for seed, name in enumerate(["heard", "silent", "written"]):
+        write_audio(tmp_path / f"corpus/{name}.wav", noise(800, seed))
+    (tmp_path / "corpus/written.txt").write_text("yes")
+    ear = Request("ear", {}, Ear(msgspec.defstruct("Settings", [])()))
+    melmill.build(
+        tmp_path / "corpus", tmp_path / "store", [ear, melmill.feature(lambda seconds: "de", name="ear_language")]
+    )
+    english = copy.deepcopy(tokenizer)
+    english.set_prefix_tokens("en")
+    with pytest.raises(SettingError, match="such as silent, have no text"):
+        loader(tmp_path / "store", max_clips=2, labels=english)
+    (batch,) = loader(tmp_path / "store", max_clips=2, labels=english, where="trim(text) <> ''", shuffle=False)
+    assert batch["text"] == ["ja", "yes"]
+    assert tokenizer.convert_ids_to_tokens(batch["labels"][:, 0].tolist()) == ["<|de|>", "<|en|>"]
 
 
 def test_the_masks_of_specaugment_fall_on_the_speech(spoken, tiny_whisper):

@@ -95,6 +95,17 @@ def test_a_state_of_other_batches_is_refused(path, change, name):
         loader(melmill.open(path, speakers="cori"), batch_seconds=8).load_state_dict(state)
 
 
+def test_a_state_from_before_mixing_resumes(path):
+    batches = loader(path, batch_seconds=8)
+    saved = {"epoch": 1, "done": 3, "batch_seconds": 8.0, "max_clips": None, "crop_seconds": None, "shuffle": True}
+    batches.load_state_dict(saved | {"seed": 0, "world_size": 1, "clips": "12, 93398ac2748332d7"})
+    # As the release that saved it went on.
+    assert [batch["id"] for batch in batches] == [
+        ["linda/001", "cori/004", "john/003"],
+        ["linda/004", "cori/001", "linda/002"],
+    ]
+
+
 def test_without_shuffling_crops_stay_the_same(path):
     batches = loader(path, batch_seconds=2, crop_seconds=0.5, shuffle=False)
     assert contents(batches) == contents(batches)

@@ -13,7 +13,7 @@ from melmill.store.fitted import kept_state
 from melmill.store.flat import FlatStore
 from melmill.store.view import Store
 
-_OF_FITTING = ("model", "retrain")  # settings that only say where a fitted state comes from
+_OF_FITTING = ("model", "retrain")  # the aligner's settings that only say where its model comes from
 
 
 def check_agreement(stores: Sequence[Store]) -> None:
@@ -42,8 +42,10 @@ def _differences(a: Store, b: Store, name_a: str, name_b: str) -> Iterator[str]:
         return
 
     states = _state(a, one), _state(b, two)
+    is_aligner = one.feature == "align"
     if states[0] != states[1]:
-        yield f"their {name_a} comes from different trained models; build the second with {one.feature}:model={a.path}"
+        remedy = f"build the second with align:model={a.path}" if is_aligner else "leave it out with features="
+        yield f"their {name_a} comes from different trained models; {remedy}"
     parents = list(zip(one.follows, two.follows, strict=False))
     # An identity holds those of its parents, which can differ and still agree.
     by_identity = not any(states) and all(_identity(a, x) == _identity(b, y) for x, y in parents)
@@ -51,7 +53,7 @@ def _differences(a: Store, b: Store, name_a: str, name_b: str) -> Iterator[str]:
     if front_ends or one.identity != two.identity:
         first, second = _settings(one, front_ends), _settings(two, front_ends)
         for key in first | second:
-            if first.get(key) != second.get(key) and not (any(states) and key in _OF_FITTING):
+            if first.get(key) != second.get(key) and not (is_aligner and key in _OF_FITTING):
                 both = f"{key}={first.get(key)!r} in one and {second.get(key)!r} in the other"
                 yield f"{name_a} has {both}; build them alike"
     for pair in parents:

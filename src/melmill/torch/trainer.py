@@ -71,10 +71,10 @@ class Trainer(transformers.Trainer):
     def _in_order(self, data: Any, **changes: Any) -> Any:
         """Batches of one size, which accelerate needs to gather results and drop what it added to even out ranks."""
         made = self._loader(data, split="all", max_clips=1, weights=None, shuffle=False, **changes)
-        draws = [Draw(n, position, 0) for n, store in enumerate(made.stores) for position in range(len(store))]
-        options = self._worker_options() | {"persistent_workers": False}
-        batches: Any = DataLoader(draws, self.args.eval_batch_size, collate_fn=made.collate_fn, **options)  # type: ignore[arg-type]
-        return self.accelerator.prepare(batches)
+        draws: Any = [Draw(n, position, 0) for n, store in enumerate(made.stores) for position in range(len(store))]
+        options: dict[str, Any] = self._worker_options() | {"persistent_workers": False}
+        size = self.args.eval_batch_size
+        return self.accelerator.prepare(DataLoader(draws, size, collate_fn=made.collate_fn, **options))
 
     def _loader(self, data: Any, **changes: Any) -> Loader:
         if not getattr(self.data_collator, "__module__", "").startswith("transformers."):
@@ -84,11 +84,12 @@ class Trainer(transformers.Trainer):
             )
         self._set_signature_columns_if_needed()
         names = self._signature_columns
-        given = data.arguments if isinstance(data, Loader) else {"store": data, "features": _wanted(data, names)}
-        inputs = partial(_model_inputs, names, given.get("transform"))
-        return loader(
-            **self._worker_options() | given | {"labels": self._labels_of(data), "transform": inputs} | changes
+        given: dict[str, Any] = (
+            data.arguments if isinstance(data, Loader) else {"store": data, "features": _wanted(data, names)}
         )
+        inputs = partial(_model_inputs, names, given.get("transform"))
+        given = self._worker_options() | given | {"labels": self._labels_of(data), "transform": inputs} | changes
+        return loader(**given)
 
     def _labels_of(self, data: Any) -> Labels | None:
         own = data.arguments["labels"] if isinstance(data, Loader) else None
