@@ -343,7 +343,12 @@ class _Google(_Service):
             raise
 
     def replace(self, path: str, content: bytes, version: str) -> None:
-        self.files.pipe_file(path, content, **({"if_generation_match": version} if version else {"mode": "create"}))
+        from gcsfs.retry import GenerationMismatchError
+
+        try:
+            self.files.pipe_file(path, content, if_generation_match=int(version or 0))
+        except GenerationMismatchError:
+            raise FileExistsError from None
 
 
 class _Hub(_Service):

@@ -126,7 +126,7 @@ def progress_bar(label: str) -> Iterator[Callable[..., None]]:
     from rich import progress
     from rich.console import Console
 
-    columns = [progress.SpinnerColumn(), label, progress.BarColumn(), "{task.description}"]
+    columns: list[Any] = [progress.SpinnerColumn(), label, progress.BarColumn(), "{task.description}"]
     columns += [progress.MofNCompleteColumn(), progress.TimeElapsedColumn(), progress.TimeRemainingColumn()] * bool(
         label
     )

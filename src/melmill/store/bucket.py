@@ -57,7 +57,7 @@ class BucketStore(Store):
         self.mirror = Mirror(url, catalogue or read_head(url).catalogue)
         super().__init__(self.mirror.root, features, checksums)
 
-    def _attach(self, root: Path, *rest: Any) -> None:  # type: ignore[override]
+    def _attach(self, root: Path, *rest: Any) -> None:
         super()._attach(self.mirror.root, *rest)
         self.path = self.mirror.url
 

@@ -75,4 +75,4 @@ def _identity(store: Store, column: str) -> str:
 
 
 def _state(store: Store, info: ColumnInfo) -> bytes | None:
-    return None if isinstance(store, FlatStore) else kept_state(store.path, info.identity)
+    return None if isinstance(store, FlatStore) else kept_state(store.index.root, info.identity)
