@@ -55,3 +55,12 @@ def test_without_a_cache_all_is_fetched_ahead(folders, bucket, monkeypatch, layo
     assert_same(folders / layout, bucket.url, crop_seconds=crop)
     if layout == "packed" and not crop:
         assert len(bucket.requests) < 24 + 10
+
+
+def test_a_bucket_mixes_with_a_folder(folders, bucket):
+    assert run("pack", folders / "plain", bucket.url).exit_code == 0
+    stores = [melmill.open(bucket.url)[:2], melmill.open(folders / "plain")[2:4]]
+    (batch,) = melmill.torch.loader(stores, "audio", weights=[3, 1], max_clips=4)
+    assert sorted(batch["store_index"].tolist()) == [0, 0, 0, 1] and batch["speaker_ids"].min() >= 0
+    for id, audio, n in zip(batch["id"], batch["audio"], batch["audio_lengths"], strict=True):
+        assert audio[:n].tolist() == melmill.open(folders / "plain")[id]["audio"].tolist()
