@@ -6,6 +6,7 @@ import json
 import os
 import signal
 import subprocess
+import tarfile
 from contextlib import closing
 from urllib.parse import urlsplit
 
@@ -140,6 +141,16 @@ def test_it_follows_a_build_and_decides_only_about_what_was_heard(server, store,
     call(server, "undo", change=change)
     call(server, "aside", id="ann/0", apply=False)
     assert melmill.decisions(store) == []
+
+
+def test_a_clip_inside_an_archive_plays(store, tmp_path):
+    write_audio(tmp_path / "talk.wav", *melmill.load(tmp_path / "corpus/talk.flac"))
+    with tarfile.open(tmp_path / "talks.tar", "w") as archive:
+        archive.add(tmp_path / "talk.wav", "talk.wav")
+    melmill.build(tmp_path / "talks.tar", tmp_path / "packed", ["whisper"])
+    with melmill.review.serve(tmp_path / "packed") as server:
+        (id,) = listed(server)
+        assert tones(call(server, "exhibit", id=id, start=97)["exhibit"]) == [1170, 1180, 1190]
 
 
 def test_a_port_that_is_taken(server, store):

@@ -293,12 +293,29 @@ def test_what_is_no_decision_is_refused(store, parts):
     assert not (store / "decisions.jsonl").exists()
 
 
-def test_an_alignment_and_its_durations_are_withheld_but_not_the_mel(tmp_path):
-    melmill.build(EXAMPLES / "speech/john", tmp_path / "store", ["whisper", "durations:grid=whisper"])
-    whole = set(melmill.open(tmp_path / "store")["001"])
-    melmill.decide(tmp_path / "store", "001", text="Something else.")
-    left = set(melmill.open(tmp_path / "store")["001"])
-    assert whole - left == {"alignment", "durations"} and "whisper" in left
+def test_an_alignment_takes_a_correction_before_its_lab_file(tmp_path):
+    corpus, store = shutil.copytree(EXAMPLES / "speech/john", tmp_path / "corpus"), tmp_path / "store"
+    (corpus / "001.txt").rename(corpus / "001.lab")
+    rebuild(store, features := ["whisper", "durations:grid=whisper"])
+    before = melmill.open(store)["001"]
+    melmill.decide(store, "001", text=before["text"].rstrip(".") + "?")
+    assert set(before) - set(melmill.open(store)["001"]) == {"alignment", "durations"}
+    assert rebuild(store, features).computed == {"whisper": 0, "alignment": 1, "durations": 1}
+    assert "?" in melmill.open(store)["001"]["alignment"]["symbols"] and "?" not in before["alignment"]["symbols"]
+
+
+def test_a_cut_clip_is_corrected_where_it_lies(tmp_path):
+    spoken = [part for n in range(3) for part in (noise(32000, seed=n), np.zeros(32000))]
+    write_audio(tmp_path / "corpus/talk.wav", np.concatenate(spoken))
+    store = tmp_path / "store"
+    melmill.build(tmp_path / "corpus", store, ["audio"], cut="silence:max_seconds=3")
+    first, second, third = melmill.open(store).ids
+    melmill.decide(store, first, "drop")
+    melmill.decide(store, [second, third], text="said")
+    move(tmp_path / "corpus", "talk", "renamed")
+    summary = rebuild(store)
+    assert not summary.failed and summary.computed == {"audio": 0, "characters": 2}
+    assert [spelled(store, id) for id in melmill.open(store).ids] == ["said", "said"]
 
 
 def test_a_store_of_format_1_can_be_reviewed(tmp_path):

@@ -13,9 +13,9 @@ from melmill.backlog import Backlog
 from melmill.building.compare import is_same_stretch
 from melmill.building.recordings import hash_files, look_at
 from melmill.building.summary import Summary
-from melmill.corpus.clip import Clip, Corpus
+from melmill.corpus.clip import UNCORRECTED, Clip, Corpus
 from melmill.store.decision_log import CORRECTABLE, Entry, log_size
-from melmill.store.decisions import UNCORRECTED, Decisions, holds
+from melmill.store.decisions import Decisions, holds
 from melmill.store.index import load_index
 from melmill.store.records import Record, key_of
 

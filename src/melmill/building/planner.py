@@ -20,10 +20,9 @@ from melmill.building.recordings import File, hash_files, look_at
 from melmill.building.settled import is_settled
 from melmill.building.summary import LONG, Summary, is_uncut
 from melmill.building.task import ClipTask, Task, discard, mark_failed
-from melmill.corpus.clip import NO_CLIPS, Clip, Failure
+from melmill.corpus.clip import NO_CLIPS, UNCORRECTED, Clip, Failure
 from melmill.errors import ClipError
 from melmill.store.arrays import take, to_numpy
-from melmill.store.decisions import UNCORRECTED
 from melmill.store.index import Index, stretches
 from melmill.store.records import Record, key_of, real_path
 from melmill.store.tables import from_table

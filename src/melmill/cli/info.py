@@ -41,7 +41,7 @@ def command(store: Path, as_json: bool) -> None:
         _show_list(outcome.capitalize(), [f"{failure['id']}: {failure['reason']}" for failure in facts[outcome]])
     if kinds := ", ".join(f"{len(ids):,} {kind}" for kind, ids in facts["flags"].items() if ids):
         lines = [f"{suspect['id']}: {suspect['kind']}: {suspect['reason']}" for suspect in facts["suspects"]]
-        _show_list("Suspects", lines, f" ({kinds}); `melmill report` draws and plays them")
+        _show_list("Suspects", lines, f" ({kinds}); `melmill review` plays them")
 
 
 def _feature_text(feature: dict[str, Any]) -> str:

@@ -9,6 +9,8 @@ import msgspec
 # The corpus itself leaves these inputs out, so they are listed without counting against the build.
 UNLISTED, INVALIDATED, UNUSED = "not in the manifest", "invalidated", "not used"
 NO_CLIPS = "no clips"  # nor does a recording in which there is nothing to cut out
+# A further column that users never see. For a clip that was corrected in review, it holds what the corpus said.
+UNCORRECTED = "(uncorrected)"
 
 
 class Clip(msgspec.Struct, frozen=True, gc=False, array_like=True):

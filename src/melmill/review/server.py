@@ -55,7 +55,7 @@ class Server:
         self._page, self._calls = page(None), session.calls()
         app = bottle.Bottle()
         app.route("/<path:re:.*>", "ANY", self._answer)
-        logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # it warns whenever a request has to wait
+        logging.getLogger("waitress").setLevel(logging.ERROR)  # it warns whenever a request waits, or is cut short
         self._channels: dict[int, Any] = {}
         limits: dict[str, Any] = {"max_request_body_size": MOST_BYTES, "threads": 8, "ident": "melmill"}
         self._waitress = create_server(app, self._channels, sockets=[listener], asyncore_use_poll=True, **limits)

@@ -9,11 +9,12 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from melmill.corpus.clip import UNCORRECTED
 from melmill.features.columns import ColumnInfo
 from melmill.store.annotations import Annotations, annotation_names, latest_edition
 from melmill.store.arrays import take_cells, to_arrow, to_numpy
 from melmill.store.cells import NAMES, CellType
-from melmill.store.decisions import UNCORRECTED, Decisions
+from melmill.store.decisions import Decisions
 from melmill.store.index import Index
 from melmill.store.tables import OWN_PREFIX, VALUE_PREFIX
 

@@ -9,8 +9,10 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from melmill.corpus.clip import UNCORRECTED
 from melmill.features.columns import ColumnInfo
-from melmill.store.arrays import is_present, take_cells, to_arrow, to_numpy
+from melmill.features.contract import OWN_TEXT
+from melmill.store.arrays import is_present, take, take_cells, to_arrow, to_numpy
 from melmill.store.decision_log import CORRECTABLE, Correction, Entry, Verdict, read_log
 from melmill.store.head import text_column
 from melmill.store.index import Index
@@ -18,8 +20,6 @@ from melmill.store.pairing import mixed, pair_off
 from melmill.store.records import key_of
 from melmill.store.tables import OWN_PREFIX, VALUE_PREFIX, numbers_of
 
-# A build puts corrections in the index. This further column, which users never see, holds what they replaced.
-UNCORRECTED = "(uncorrected)"
 State = Literal["applied", "audio changed", "text changed", "clip gone"]
 Cells = dict[int, Any]  # by row of the index
 
@@ -47,7 +47,7 @@ class Decisions:
     @cached_property
     def samples(self) -> np.ndarray:
         """For each row, the hash of its samples; 0 if it has never been decoded."""
-        return self.index.numbers(["levels"], lambda table: numbers_of(table["levels"], "sample_hash"))
+        return numbers_of(self.index.table["levels"], "sample_hash")
 
     @cached_property
     def by_row(self) -> dict[int, Entry]:
@@ -56,7 +56,7 @@ class Decisions:
             return {}
         audio, serial, key = _hashes(self.entries)
         rows = np.flatnonzero(np.isin(self.samples, audio))
-        table, theirs = self.index.gather(rows, ["key", "serial", "former_ids"]), self.samples[rows]
+        table, theirs = take(self.index.table.select(["key", "serial", "former_ids"]), rows), self.samples[rows]
         named, places = mixed(theirs, to_numpy(table["key"])), np.full(len(audio), -1)
         pair_off(places, mixed(audio, serial), mixed(theirs, to_numpy(table["serial"])))
         pair_off(places, mixed(audio, key), np.where(is_present(table["former_ids"]), 0, named))
@@ -72,11 +72,10 @@ class Decisions:
         if not (entries := [entry for entry in self.entries if entry.decision not in placed]):
             return []
         _, serial, key = _hashes(entries)
-        serials = self.index.numbers(["serial"], lambda table: to_numpy(table["serial"]))
+        serials = to_numpy(self.index.table["serial"])
         rows = np.flatnonzero((np.isin(serials, serial) | np.isin(self.index.keys, key)) & (self.samples != 0))
-        by_serial, by_key = (
-            dict(zip(all[rows].tolist(), rows.tolist(), strict=True)) for all in (serials, self.index.keys)
-        )
+        by_serial = dict(zip(serials[rows].tolist(), rows.tolist(), strict=True))
+        by_key = dict(zip(self.index.keys[rows].tolist(), rows.tolist(), strict=True))
         found = zip(serial.tolist(), key.tolist(), entries, strict=True)
         return [(by_serial.get(serial, by_key.get(key, -1)), entry) for serial, key, entry in found]
 
@@ -88,14 +87,12 @@ class Decisions:
 
     def own(self, rows: list[int], name: str) -> Cells:
         """The text or the speaker that the corpus itself gives these rows."""
-        cells = self.cells(rows, name)
-        if name == "text":
-            cells |= {row: None for row, heard in self.cells(rows, "heard").items() if heard}
-        return cells | {row: self._replaced[row][name] for row in rows if name in self._replaced.get(row, ())}
+        replaced = {row: self._replaced[row][name] for row in rows if name in self._replaced.get(row, ())}
+        return self._built(rows, name) | replaced
 
     def cells(self, rows: list[int], name: str) -> Cells:
         """Of a column of the index."""
-        return dict(zip(rows, self.index.gather(np.array(rows, int), [name])[name].to_pylist(), strict=True))
+        return dict(zip(rows, take_cells(self.index.table[name], np.array(rows, int)).to_pylist(), strict=True))
 
     @cached_property
     def corrected(self) -> dict[str, Cells]:
@@ -109,15 +106,13 @@ class Decisions:
 
     @cached_property
     def unbuilt(self) -> dict[str, Cells]:
-        """The texts and the speakers that are not those from which the last build made its values."""
+        """The texts and the speakers, a person's or None, that are not those which the last build was given."""
         if not self.entries and not self._replaced:
             return {name: {} for name in CORRECTABLE}
         found = {}
         for name, corrected in self.corrected.items():
             undone = {row: own[name] for row, own in self._replaced.items() if name in own and row not in corrected}
-            if name == "text":
-                undone |= self._heard([row for row, text in undone.items() if not text])
-            built = self.cells(list(wanted := undone | corrected), name)
+            built = self._built(list(wanted := undone | corrected), name)
             found[name] = {row: cell for row, cell in wanted.items() if cell != built[row]}
         return found
 
@@ -146,14 +141,14 @@ class Decisions:
             return self.index
         table, outdated = self.index.table, dict[str, list[int]]()
         columns = dict(zip(table.column_names, table.columns, strict=True))
-        for name, cells in self.unbuilt.items():
+        texts = self.unbuilt["text"]
+        heard = self._heard([row for row, text in texts.items() if not text])
+        for name, cells in (self.unbuilt | {"text": texts | heard}).items():
             columns[name] = _with_cells(columns[name], cells)
             for column in _made_from(name, self.index.head.features):
                 outdated.setdefault(VALUE_PREFIX + column, []).extend(cells)
         columns |= {name: _without(columns[name], rows) for name, rows in outdated.items() if rows}
-        heard = self._heard([row for row, text in self.own(list(self.unbuilt["text"]), "text").items() if not text])
-        by_ear = [row for row, text in heard.items() if text and row not in self.corrected["text"]]
-        sources = dict.fromkeys(self.unbuilt["text"]) | dict.fromkeys(by_ear, text_column(self.index.head.features))
+        sources = dict.fromkeys(texts) | dict.fromkeys(heard, text_column(self.index.head.features))
         columns["heard"] = _with_cells(columns["heard"], sources)
         seen = copy.copy(self.index)
         vars(seen).pop("values", None)
@@ -165,14 +160,20 @@ class Decisions:
         """What the corpus said, of the rows that were built with corrections."""
         if (name := OWN_PREFIX + UNCORRECTED) not in self.index.schema.names:
             return {}
-        rows = np.flatnonzero(self.index.numbers([name], lambda table: is_present(table[name])))
+        rows = np.flatnonzero(is_present(self.index.table[name]))
         return {row: msgspec.json.decode(cell) for row, cell in self.cells(rows.tolist(), name).items()}
 
     def _heard(self, rows: list[int]) -> Cells:
-        """What a recogniser made of them."""
+        """What a recogniser made of them, if anything."""
         if (column := text_column(self.index.head.features)) is None:
             return {}
-        return {row: value["cell"] or None for row, value in self.cells(rows, VALUE_PREFIX + column).items() if value}
+        values = self.cells(rows, VALUE_PREFIX + column)
+        return {row: value["cell"] for row, value in values.items() if value and value["cell"]}
+
+    def _built(self, rows: list[int], name: str) -> Cells:
+        """What the last build was given, which for text that a recogniser heard is None."""
+        heard = self.cells(rows if name == "text" else [], "heard")
+        return {row: None if heard.get(row) else cell for row, cell in self.cells(rows, name).items()}
 
 
 def holds(correction: Correction, name: str, own: str | None) -> bool:
@@ -191,7 +192,7 @@ def _made_from(name: str, features: Mapping[str, ColumnInfo]) -> set[str]:
 
     def reads(info: ColumnInfo) -> bool:
         # The speaker chooses among a TextGrid's tiers, and only a build can tell whether it has several people's.
-        directly = info.reads_text if name == "text" else info.feature == "alignment"
+        directly = info.reads_text or OWN_TEXT in info.cells if name == "text" else info.feature == "alignment"
         return directly or name in info.cells or any(reads(features[other]) for other in info.needs)
 
     return {column for column, info in features.items() if reads(info)}

@@ -9,7 +9,7 @@ from typing import Any
 from melmill.corpus.alignment import SLACK, Tiers, Word, foreign_pauses, phone_labels, read_tiers, spoken_words, stretch
 from melmill.corpus.alignment_files import AlignmentFiles, Match
 from melmill.corpus.annotations import read_transcript
-from melmill.corpus.clip import Clip, Corpus
+from melmill.corpus.clip import UNCORRECTED, Clip, Corpus
 from melmill.corpus.text import printable
 from melmill.errors import ClipError
 from melmill.features.contract import Item
@@ -104,7 +104,9 @@ class Alignment(AlignmentFeature):
         labels = [word.label for word in words]
         if not self.settings.text or not labels[0]:
             return [""] * len(words)
-        lab = read_transcript(match.lab) if match.lab else None  # HTK's and Audacity's .lab files hold no text
+        is_corrected = "text" in (clip.extra or {}).get(UNCORRECTED, ())
+        # HTK's and Audacity's .lab files hold no text.
+        lab = read_transcript(match.lab) if match.lab and not is_corrected else None
         if (text := clip.text if lab is None else lab) is None:
             return [""] * len(words)
         try:
