@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,9 @@ _PROVENANCE = {"_name_or_path", "transformers_version"}  # entries of config.jso
 _SETTLED_SECONDS = 2  # a file this fresh could change again within the same timestamp
 
 
+Choices = Sequence[Sequence[str]]  # of each of these lists of files, one will do
+
+
 class Checkpoint(msgspec.Struct, frozen=True):
     """A model on this machine's disk."""
 
@@ -33,9 +37,7 @@ class Checkpoint(msgspec.Struct, frozen=True):
     digest: str  # of the weights and the config, wherever they lie
 
 
-def find_checkpoint(
-    model: str, formats: Sequence[str] = WEIGHTS, also: Sequence[str] = (), advice: str = ""
-) -> Checkpoint:
+def find_checkpoint(model: str, formats: Sequence[str] = WEIGHTS, also: Choices = (), advice: str = "") -> Checkpoint:
     """The model in the folder `model` or, failing that, of that name on the Hugging Face hub.
 
     A hub model is downloaded once. After that the copy in the hub's cache is used, without the network.
@@ -136,7 +138,7 @@ def _preprocessor(folder: Path) -> dict[str, Any]:
     return read_json(path) if (path := folder / "preprocessor_config.json").is_file() else {}
 
 
-def _hub_folder(name: str, formats: Sequence[str], also: Sequence[str], advice: str) -> Path:
+def _hub_folder(name: str, formats: Sequence[str], also: Choices, advice: str) -> Path:
     import huggingface_hub as hub
 
     cached = None
@@ -151,7 +153,7 @@ def _hub_folder(name: str, formats: Sequence[str], also: Sequence[str], advice: 
         shards = [] if weights in files else [f"{weights}.index.json", weights.replace(".", "-*-of-*.")]
         if not cached:
             logging.getLogger("melmill").info(f"Downloading {name} from the Hugging Face hub, once{advice}")
-        folder = Path(hub.snapshot_download(name, allow_patterns=[*_SETTINGS, *also, weights, *shards]))
+        folder = Path(hub.snapshot_download(name, allow_patterns=[*_SETTINGS, *chain(*also), weights, *shards]))
     except Exception as error:  # the hub's client lets through the errors of whichever HTTP library it uses
         if cached:
             return cached
@@ -161,11 +163,11 @@ def _hub_folder(name: str, formats: Sequence[str], also: Sequence[str], advice: 
     return folder
 
 
-def _has_all(folder: Path, also: Sequence[str]) -> bool:
-    return bool(_preprocessor(folder)) and all((folder / file).exists() for file in also)
+def _has_all(folder: Path, also: Choices) -> bool:
+    return bool(_preprocessor(folder)) and all(any((folder / file).exists() for file in files) for files in also)
 
 
-def _fetched_note(folder: Path, also: Sequence[str]) -> Path:
+def _fetched_note(folder: Path, also: Choices) -> Path:
     """It exists if a download left the folder with the files that it has now, so the hub has none that it lacks."""
     state = json.dumps([str(folder), also, sorted(os.listdir(folder))])
     return user_cache() / "fetched" / xxhash.xxh3_128_hexdigest(state.encode())

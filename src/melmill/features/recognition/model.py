@@ -16,7 +16,7 @@ END, START = "<|endoftext|>", "<|startoftranscript|>"
 
 _CONVERTED = "model.bin"  # CTranslate2's
 _VOCABULARIES = ("vocabulary.json", "vocabulary.txt", "tokenizer.json", "vocab.json")  # in order of preference
-_BESIDE = (*_VOCABULARIES, "added_tokens.json", "generation_config.json")
+_BESIDE = (_VOCABULARIES, (*_VOCABULARIES[:3], "added_tokens.json"), ("generation_config.json", *_VOCABULARIES[:2]))
 _MULTILINGUAL_TOKENS = 51865  # English-only models have one fewer
 
 
