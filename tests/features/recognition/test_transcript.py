@@ -9,8 +9,11 @@ from support import EXAMPLES, noise, python, tone, write_audio
 import melmill
 from melmill.errors import SettingError
 from melmill.features.recognition import engine
+from melmill.features.recognition.conversion import converted
+from melmill.features.recognition.model import find_model
 
 TRANSCRIPT = "transcript:model=openai/whisper-tiny"
+BRIDGE = "The old bridge has seven stone arches."  # linda/003, whose own text has "7"
 COLUMNS = ["transcript_details", *(f"transcript{end}" for end in ("", "_confidence", "_language", "_disagreement"))]
 
 
@@ -53,7 +56,7 @@ def test_one_request_gives_text_confidence_language_and_disagreement(built):
     store = melmill.open(built / "store")
     right, quiet = store["right"], store["quiet"]
     assert list(store.features) == COLUMNS
-    assert right["transcript"] == "The old bridge has seven stone arches." and right["text"].isupper()
+    assert right["transcript"] == BRIDGE and right["text"].isupper()
     assert (right["transcript_language"], right["transcript_disagreement"], right["language"]) == ("en", 0, "xx")
     assert 0.6 < right["transcript_confidence"] < 1 and store["wrong"]["transcript_disagreement"] > 0.8
     assert quiet["text"] == quiet["transcript"] and "wheel turns slowly" in quiet["text"]
@@ -124,6 +127,30 @@ def test_float32_gives_what_transformers_does(tiny, tmp_path, monkeypatch):
     mel = processor(samples, sampling_rate=16000, return_tensors="pt").input_features
     [expected] = processor.batch_decode(model.float().generate(mel, task="transcribe"), skip_special_tokens=True)
     assert melmill.open(tmp_path / "store")[0]["transcript"] == expected.strip()
+
+
+def test_a_ctranslate2_folder_is_taken_as_it_is(built, tmp_path):
+    folder = shutil.copytree(converted(find_model("openai/whisper-tiny"), "int8"), tmp_path / "model")
+    melmill.build(built / "corpus/right.wav", tmp_path / "store", f"transcript:model={folder}")
+    assert melmill.open(tmp_path / "store")[0]["transcript"] == BRIDGE
+
+
+def test_an_english_only_model(tmp_path):
+    try:
+        asked = f"transcript:model={find_model('openai/whisper-tiny.en').name}"
+    except SettingError as error:
+        pytest.skip(str(error))
+    melmill.build(EXAMPLES / "speech/linda/003.flac", tmp_path, asked)
+    assert (melmill.open(tmp_path)[0]["transcript"], melmill.open(tmp_path)[0]["transcript_language"]) == (BRIDGE, "en")
+    with pytest.raises(SettingError, match=r"choose from en$"):
+        melmill.build(EXAMPLES / "speech/linda/003.flac", tmp_path, f"{asked},language=de")
+
+
+def test_the_sound_of_a_stored_mel_is_understood(tiny, tmp_path):
+    melmill.build(EXAMPLES / "speech/linda/003.flac", tmp_path / "mel", "whisper")
+    source = write_audio(tmp_path / "sound.wav", *melmill.open(tmp_path / "mel").sound(0, "whisper"))
+    melmill.build(source, tmp_path / "store", f"{TRANSCRIPT},language=en")
+    assert words(melmill.open(tmp_path / "store")[0]["text"]) == words(BRIDGE)
 
 
 def test_a_long_clip_is_heard_whole_whether_or_not_it_is_streamed(tiny, tmp_path, monkeypatch):

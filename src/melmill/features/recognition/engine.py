@@ -62,7 +62,7 @@ class Engine:
                 inter_threads=self.lane_count,
                 intra_threads=threads,
             )
-        except (RuntimeError, ValueError) as error:
+        except (RuntimeError, ValueError, KeyError) as error:
             raise SettingError(f"cannot load {model.name} on {device}: {error}") from None
         self._front_end = frontend("whisper", n_mels=self._whisper.n_mels)
         self._tokens = model.tokens()
@@ -120,7 +120,7 @@ class Engine:
         ]
 
     def _starts_word(self, tokens: list[int], at: int) -> bool:
-        if 0x80 <= self._bytes(tokens[at])[0] < 0xC0:  # the middle of a character
+        if b"\x80" <= self._bytes(tokens[at]) < b"\xc0":  # the middle of a character
             return False
         return bool(re.match(rf"\s|{UNSPACED}", self.text(tokens[at : at + 4])))
 

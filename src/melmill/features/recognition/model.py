@@ -50,11 +50,13 @@ class Model(msgspec.Struct, frozen=True):
                 ids = ids["model"]["vocab"] | {token["content"]: token["id"] for token in ids["added_tokens"]}
             else:
                 ids |= read_json(path.with_name("added_tokens.json"))
+            if START not in ids:
+                raise ValueError(f"it has no {START}")
             named = {id: token for token, id in ids.items()}
             # Older tokenizers leave out the timestamps, which come last.
             return [named.get(id, f"<|{id}|>") for id in range(self.checkpoint.config["vocab_size"])]
         except (OSError, ValueError, KeyError, TypeError) as error:
-            raise SettingError(f"{path} is not Whisper's vocabulary ({error!r}); fetch or save it again") from None
+            raise SettingError(f"{path} is not Whisper's vocabulary ({error}); fetch or save it again") from None
 
 
 def find_model(name: str) -> Model:

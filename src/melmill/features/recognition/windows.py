@@ -10,7 +10,7 @@ WINDOW = 30 * RATE  # samples: the most that Whisper hears at once
 
 _LEAST_PEAK = 0.25  # quieter audio is raised to this, since neither model is indifferent to level
 _FAINT = 0.1  # a probability of voice below which there is surely none
-_MARGIN = 2 * RATE  # kept around all that may be voice
+_MARGIN = 64  # frames, two seconds, that are kept around all that may be voice
 _SYLLABLE_FRAMES = 4
 _PAUSE_FRAMES = 9  # a cut goes in the middle of the stretch of this length that is least like speech
 
@@ -57,8 +57,10 @@ class Window:
         frames = np.flatnonzero(self.voice > _FAINT)
         if not len(frames):
             return self
-        first, stop = max(0, frames[0] * HOP - _MARGIN), (frames[-1] + 1) * HOP + _MARGIN
-        return self if not first and stop >= len(self.samples) else self._part(first, stop)
+        first, stop = max(0, frames[0] - _MARGIN), frames[-1] + 1 + _MARGIN
+        part = self._part(first * HOP, stop * HOP)
+        part.voice = self.voice[first:stop]
+        return part
 
     def halves(self) -> list["Window"]:
         cut = self.pause(len(self.samples) // 4, 3 * len(self.samples) // 4)
