@@ -21,7 +21,7 @@ _HOMES = {
     "remove": "store.remove",
     "resample": "audio.resample",
 }
-_MODULES = ("dialogue", "errors", "export", "report", "review", "torch")
+_MODULES = ("augment", "dialogue", "errors", "export", "report", "review", "torch")
 __all__ = [
     "MelmillError",
     "Resampler",

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from fractions import Fraction
 from functools import lru_cache
 from numbers import Real
 
@@ -17,7 +18,7 @@ from melmill.errors import MelmillError, SettingError, unknown
 
 _SINC_ZEROS = 6  # zero crossings on each side
 _SINC_ROLLOFF = 0.99
-_SOXR_REACH = 100  # output samples on each side, beyond which soxr's response is only its rounding noise
+_SOXR_REACH = 100  # samples at the lower rate on each side, beyond which soxr's response is only its rounding noise
 _SOXR_ONSET = 16  # output samples
 
 
@@ -46,6 +47,12 @@ def resample(samples: ArrayLike, rate: int, target: int, resampler: str = USUAL_
     (16000,)
     """
     return Resampler(rate, target, resampler).push(samples, last=True)
+
+
+def change_speed(samples: np.ndarray, factor: Fraction) -> np.ndarray:
+    """Mono float32 samples played `factor` times as fast, through soxr's filter. Their count is rounded down."""
+    inputs, outputs = factor.as_integer_ratio()
+    return _Polyphase(_soxr_filter(inputs, outputs), lambda n: n * outputs // inputs).push(samples, last=True)
 
 
 def check_rate(rate: object) -> int:
@@ -174,16 +181,17 @@ def _sinc_filter(inputs: int, outputs: int) -> "dsp.resample.Filter":
     return dsp.resample.make_filter(inputs, outputs, math.ceil(_SINC_ZEROS * inputs * outputs / cutoff), weigh)
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=64)
 def _soxr_filter(inputs: int, outputs: int) -> "dsp.resample.Filter":
     """soxr's own filter, measured by passing it an impulse at every phase. Its stages add up to this one filter."""
-    reach = _SOXR_REACH * inputs
+    side = -(-_SOXR_REACH * max(inputs, outputs) // inputs)  # in output samples
+    reach = side * inputs
     spacing = inputs * (2 * reach // (inputs * outputs) + 1) + 1  # one more than whole periods, and clear of the last
     positions = spacing * np.arange(1, 1 + inputs * -(-256 // inputs))
     impulses = np.zeros(positions[-1] + spacing, np.float32)
     impulses[positions] = 1
     heard = soxr.resample(impulses, inputs, outputs, quality="HQ")
-    near = (positions * outputs // inputs)[:, None] + np.arange(1 - _SOXR_REACH, 1 + _SOXR_REACH)
+    near = (positions * outputs // inputs)[:, None] + np.arange(1 - side, 1 + side)
     distances = np.abs(positions[:, None] * outputs - near * inputs).ravel()
     # Both sides, and repeats of a phase, measure the same weight; their mean has less of soxr's rounding noise.
     response = np.bincount(distances, heard[near].ravel()) / np.bincount(distances)

@@ -68,8 +68,10 @@ class _ReadAhead:
 
     def _fetch_from(self, store: BucketStore, number: int, draws: Sequence[Draw]) -> Spans:
         own = [at for at, draw in enumerate(draws) if draw.store == number]
-        whole = [one for at in own for one in store.ranges(draws[at].position, store.features)]
-        if not self._batches.crops:
+        augmenter = self._batches.augmenters[number] if self._batches.augmenters else None
+        columns = augmenter.reads if augmenter else store.features
+        whole = [one for at in own for one in store.ranges(draws[at].position, columns)]
+        if augmenter or not self._batches.crops:
             return fetch(store.mirror.keep(whole))
         # Placing a crop takes time, and needs the clip's trim.
         inputs = (info.audio for info in store.index.head.features.values())

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from melmill.augment.augmenter import Augmenter
 from melmill.errors import SettingError
 from melmill.store.view import Store
 from melmill.torch.collate import Collate
@@ -28,6 +29,7 @@ class Batches:
         self,
         stores: Sequence[Store],
         *,
+        augmenters: Sequence[Augmenter],
         is_mix: bool,
         labels: Any,
         crop_seconds: float | None,
@@ -37,7 +39,9 @@ class Batches:
     ) -> None:
         self.stores, self.seed, self.shuffle = stores, seed, shuffle
         self.crops = [] if crop_seconds is None else [Crops(store, crop_seconds) for store in stores]
-        self.collate, self._is_mix, self._transform = Collate(*stores), is_mix, transform
+        self.augmenters, self._is_mix, self._transform = augmenters, is_mix, transform  # one for each store, or none
+        served = [augmenter.stored for augmenter in augmenters] or stores
+        self.collate = Collate(*served, computed=augmenters[0].front_ends if augmenters else None)
         self._labels = None if labels is None else as_labels(labels)
         if self._labels:
             if self.crops:
@@ -49,12 +53,22 @@ class Batches:
 
     def __call__(self, draws: Sequence[Draw]) -> Any:
         origins = [draw.store for draw in draws]
-        batch = self.collate(self._clips(draws), origins)
+        batch = self.collate(self._augmented(draws) if self.augmenters else self._clips(draws), origins)
         if self._is_mix:
             batch["store_index"] = torch.tensor(origins)
         if self._labels:
             batch["labels"] = self._labels.of_batch(batch, [(self.stores[d.store], d.position) for d in draws])
         return batch if self._transform is None else self._transform(batch)
+
+    def _augmented(self, draws: Sequence[Draw]) -> list[Any]:
+        clips = []
+        for (store, position, epoch), share in zip(draws, self.shares(draws), strict=True):
+            augmenter = self.augmenters[store]
+            clip = augmenter.clip(position, epoch)
+            if self.crops:
+                clip = self.crops[store].of(clip, augmenter.timings(position), augmenter.front_ends, share)
+            clips.append(augmenter.masked(clip, epoch))
+        return clips
 
     def _clips(self, draws: Sequence[Draw]) -> list[Any]:
         if not self.crops:

@@ -36,22 +36,24 @@ class Collate:
     - `id`, `speaker`, any text, JSON values, the corpus's further columns and annotations: a list.
 
     The first two kinds come with `COLUMN_lengths`, each clip's rows before padding. Integers are int64.
+    `computed` are front ends whose rows the clips bring, though the store lacks them.
     `speaker_ids` holds each clip's place in `store.speaker_table`, or -1 if it has no speaker.
     """
 
-    def __init__(self, store: Store, *others: Store) -> None:
+    def __init__(self, store: Store, *others: Store, computed: Mapping[str, "FrontEnd"] | None = None) -> None:
         stores = [opened("Collate", each) for each in (store, *others)]
         check_agreement(stores)
         self.speakers = Speakers(stores)
         self._kinds = {name: info.layout.kind for name, info in store.features.items() if info.layout.is_array}
         self._scalars = {n: info.layout.dtype for n, info in store.features.items() if info.layout.kind == "scalar"}
-        self._front_ends = front_ends(store)
+        self._front_ends = front_ends(store) | dict(computed or {})
+        self._kinds |= dict.fromkeys(self._front_ends, "frames")
         self._padding = {name: info.facts.get("pad_value", 0) for name, info in store.features.items()}
         self._lengths = {name: f"{name}_lengths" for name, kind in self._kinds.items() if kind != "vector"}
         for column, lengths in self._lengths.items():
             if lengths in store.features:
                 raise SettingError(f"the column {lengths} has the name of {column}'s lengths; choose other features")
-            grid = store.features[column].layout.grid
+            grid = column in store.features and store.features[column].layout.grid
             if grid and grid.frame_rate is None and len(rates := _rates(stores)) > 1:
                 raise SettingError(
                     f"{column} keeps each recording's own rate, and a batch cannot mix {rates[0]} and {rates[1]} Hz;"

@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_left
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -94,6 +95,27 @@ class Crops(Dataset[dict[str, Any]]):
         crop |= {column: self._read(key, column, *place) for column, place in places.items()}
         return _Crop(crop, crop_start=start)
 
+    def of(
+        self,
+        clip: Mapping[str, Any],
+        timings: Mapping[str, tuple[Grid, float]],
+        fronts: Mapping[str, "FrontEnd"],
+        share: float,
+    ) -> dict[str, Any]:
+        """`at` for a clip that is in memory. `timings` has each column's grid, and the seconds trimmed from it."""
+        tracks, crop = {}, dict(clip)
+        for column, (grid, trimmed) in timings.items():
+            is_waveform = column not in fronts and self.store.features[column].layout.kind == "waveform"
+            tracks[column] = _Track(grid, grid.frame_rate or 0, len(clip[column]), trimmed, is_waveform)
+        start, places = self._place_in(tracks, share)
+        for column, (row, count) in places.items():
+            if column in fronts:
+                samples = _samples_for(fronts[column], count)
+                crop[column] = with_samples(clip[column][row:][: fronts[column].frame_count(samples)], samples)
+            else:
+                crop[column] = clip[column][row:][:count]
+        return _Crop(crop, crop_start=start)
+
     def rows(self, key: Key, share: float) -> dict[str, tuple[int, int]]:
         """The rows of each column that `at` reads."""
         places = self._place(key, share)[1].items()
@@ -101,7 +123,9 @@ class Crops(Dataset[dict[str, Any]]):
 
     def _place(self, key: Key, share: float) -> tuple[float, dict[str, tuple[int, int]]]:
         """A crop's start in seconds, and its first row and count in each column."""
-        tracks = {column: self._track(key, column) for column in self._columns}
+        return self._place_in({column: self._track(key, column) for column in self._columns}, share)
+
+    def _place_in(self, tracks: dict[str, _Track], share: float) -> tuple[float, dict[str, tuple[int, int]]]:
         lead = min(tracks.values(), key=lambda track: (track.rate, -track.trimmed))
         rows = range(lead.rows)
 

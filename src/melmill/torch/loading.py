@@ -9,15 +9,16 @@ import numpy as np
 import xxhash
 from torch.utils.data import ConcatDataset, DataLoader, Dataset
 
+from melmill.augment.augmenter import Augmenter, columns_to_load
 from melmill.errors import MissingValueError, SettingError, unknown
 from melmill.store.frameworks import USE_OUR_TRAINER
 from melmill.store.reader import open
-from melmill.store.selection import Names
+from melmill.store.selection import Names, names_of
 from melmill.store.view import Store
 from melmill.torch.accelerated import Preparable, is_accelerate
 from melmill.torch.ahead import feeding
 from melmill.torch.batches import Batches, Draw
-from melmill.torch.checks import training_positions, whole
+from melmill.torch.checks import duration, training_positions, whole
 from melmill.torch.mixing import Mix
 from melmill.torch.sampler import BatchSampler, called_by_accelerate
 
@@ -42,6 +43,7 @@ def loader(
     where: str | None = None,
     weights: Sequence[float] | None = None,
     labels: Any = None,
+    augment: Any = None,
     crop_seconds: float | None = None,
     shuffle: bool = True,
     by_length: bool = True,
@@ -58,7 +60,8 @@ def loader(
     store
         A store's folder, or a store from `melmill.open`, which can filter and split it; or a list of them to mix.
     features
-        The columns to load, from the clips that have them. By default, all.
+        The columns to load, from the clips that have them. By default, all. A front end that the store lacks is
+        computed from its audio.
     batch_seconds, max_clips, shuffle, seed, rank, world_size
         As for `BatchSampler`.
     split, where
@@ -67,6 +70,8 @@ def loader(
         Each store's share of an epoch's clips. By default an epoch has every clip once.
     labels
         A tokenizer, a processor or `Labels`, with which each clip's text becomes `batch["labels"]`.
+    augment
+        A list of steps from `melmill.augment`, and functions of `(samples, sample_rate)`, applied in that order.
     crop_seconds
         Take a random crop this long from each clip, as `Crops` does. Without `shuffle`, every epoch has the same.
     by_length
@@ -95,11 +100,25 @@ def loader(
         raise SettingError("loader: the list of stores is empty")
     arguments["store"], seed = stores if is_mix else stores[0], whole("seed", seed)
 
+    augmenters = []
+    if augment is not None or (
+        features is not None and any(set(names_of(features)) - each.features.keys() for each in stores)
+    ):
+        longest = None if crop_seconds or batch_seconds is None else duration("batch_seconds", batch_seconds)
+        augmenters = [Augmenter(each, features, () if augment is None else augment, seed, longest) for each in stores]
+    seconds = [augmenter.seconds for augmenter in augmenters] or [each.seconds for each in stores]
     batches = Batches(
-        stores, is_mix=is_mix, labels=labels, crop_seconds=crop_seconds, seed=seed, shuffle=shuffle, transform=transform
+        stores,
+        augmenters=augmenters,
+        is_mix=is_mix,
+        labels=labels,
+        crop_seconds=crop_seconds,
+        seed=seed,
+        shuffle=shuffle,
+        transform=transform,
     )
     crop = batches.crops[0].seconds if batches.crops else None
-    lengths = [np.minimum(each.seconds, crop or np.inf) for each in stores]
+    lengths = [np.minimum(each, crop or np.inf) for each in seconds]
     if not by_length:
         lengths = [np.full(len(own), max(each.max() for each in lengths)) for own in lengths]
     mix = Mix(lengths, weights, seed)
@@ -109,14 +128,18 @@ def loader(
     # What decides the batches. A state lacks the keys that came after it, which is to say None.
     plan = {"batch_seconds": batch_seconds and float(batch_seconds), "max_clips": max_clips and int(max_clips)}
     plan |= {"crop_seconds": crop, "shuffle": bool(shuffle), "seed": seed, "by_length": None if by_length else False}
-    clips = "; ".join(f"{len(each)}, {xxhash.xxh3_64_hexdigest(each.seconds.tobytes())}" for each in stores)
+    clips = "; ".join(f"{len(each)}, {xxhash.xxh3_64_hexdigest(each.tobytes())}" for each in seconds)
     shares = {"clips": clips, "weights": None if weights is None else mix.counts}
     return Loader(batches, _Jobs(sampler, mix), plan | shares, options, arguments | options)
 
 
 def _selected(source: Any, features: Names, split: Names, where: str | None) -> Store:
-    store = source if isinstance(source, Store) else open(source, features=features)
-    return store.select(features=features, split=split, where=where)
+    try:
+        store = source.select(features=features) if isinstance(source, Store) else open(source, features=features)
+    except MissingValueError:
+        store = source if isinstance(source, Store) else open(source)
+        store = store.select(features=columns_to_load(store, features))
+    return store.select(split=split, where=where)
 
 
 def _usable(store: Store, features: Names) -> Store:

@@ -70,7 +70,7 @@ class Trainer(transformers.Trainer):
 
     def _in_order(self, data: Any, **changes: Any) -> Any:
         """Batches of one size, which accelerate needs to gather results and drop what it added to even out ranks."""
-        made = self._loader(data, split="all", max_clips=1, weights=None, shuffle=False, **changes)
+        made = self._loader(data, split="all", max_clips=1, weights=None, augment=None, shuffle=False, **changes)
         draws: Any = [Draw(n, position, 0) for n, store in enumerate(made.stores) for position in range(len(store))]
         options: dict[str, Any] = self._worker_options() | {"persistent_workers": False}
         size = self.args.eval_batch_size

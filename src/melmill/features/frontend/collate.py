@@ -40,7 +40,13 @@ def collate(
             f"this model's batch depends on sample counts, and the rows of clip {counts.index(None)} do not carry one"
             " (slices and copies lose it); pass lengths=[samples in each clip]"
         )
-    items = [item for i, rows in enumerate(arrays) for item in _items(geometry, i, rows, counts[i] or 0)]
+    items = []
+    for i, rows in enumerate(arrays):
+        own = _items(geometry, i, rows, counts[i] or 0)
+        if (unmasked := getattr(clips[i], "unmasked", None)) is not None:
+            plain = _items(geometry, i, np.asarray(unmasked), counts[i] or 0)
+            own = [item._replace(levelled=before.levelled) for item, before in zip(own, plain, strict=True)]
+        items += own
 
     frames = _batch_frames(b, geometry, items)
     batch = {b.batch_key: _padded(b, items, frames, geometry.width, silence)}

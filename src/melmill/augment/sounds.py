@@ -1,0 +1,192 @@
+"""Recordings of noise and of rooms, read when they are drawn. What is drawn never depends on what is in memory."""
+
+import logging
+import os
+from collections import OrderedDict
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from melmill.audio.decode import Decoder
+from melmill.audio.resample import resample
+from melmill.corpus.folder import walk
+from melmill.errors import ClipError, DamageError, SettingError, StoreError
+from melmill.store.folder import is_store
+from melmill.store.reader import open
+from melmill.store.view import Store
+
+Source = Store | str | os.PathLike[str]
+
+_WHOLE_SECONDS = 30  # a longer recording is read a stretch at a time, and cannot be an impulse response
+_MEMORY = 128 << 20  # bytes kept for each source, in each worker
+_MARGIN_SECONDS = 0.02  # read on each side of a stretch, for the resampler to settle
+_QUIETEST, _LOUDEST = 1e-9, 1e9  # peaks whose squares can be summed in float32
+_DRAWS = 1000
+
+
+class Sounds:
+    """The recordings of a folder, a file or a store. Those that are silent or unreadable are named once, and left out.
+
+    `prepare` makes what is kept of a whole recording, from its samples and rate: an array, and whatever goes with it.
+    """
+
+    def __init__(self, owner: str, source: Source, prepare: Callable[[np.ndarray, int], Any] | None = None) -> None:
+        if not isinstance(source, Store | str | os.PathLike):
+            raise SettingError(f"{owner}: source={source!r} is not valid; give a folder or a store")
+        source = source if isinstance(source, Store) else Path(source).expanduser().resolve()
+        self._owner, self._prepare = owner, prepare
+        self._where = source.path if isinstance(source, Store) else source
+        self._shelf = (
+            _Files(owner, source) if isinstance(source, Path) and not _is_store(source) else _Stored(owner, source)
+        )
+        self._sizes: dict[int, tuple[int, int] | None] = {}  # samples and rate, or None for one that is left out
+        self._kept: OrderedDict[tuple[int, int], Any] = OrderedDict()
+        self._bytes = 0
+        if not any(self._size(index) and self._is_heard(index) for index in range(len(self._shelf))):
+            raise SettingError(f"{owner}: {self._where} holds no usable recording; give a folder of audio, or a store")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_kept": OrderedDict(), "_bytes": 0}
+
+    def whole(self, rate: int, rng: np.random.Generator) -> Any:
+        """What `prepare` makes of a random recording."""
+        return next(kept for index, _ in self._draws(rng) if (kept := self._whole(index, rate)))
+
+    def stretch(self, count: int, rate: int, rng: np.random.Generator) -> np.ndarray:
+        """`count` samples from a random place in a random recording, which are not silent and not to be changed."""
+        stretches = (self._stretch(index, share, count, rate) for index, share in self._draws(rng))
+        return next(samples for samples in stretches if samples is not None and _is_sound(samples))
+
+    def _draws(self, rng: np.random.Generator) -> Iterator[tuple[int, float]]:
+        for _ in range(_DRAWS):
+            which, share = rng.random(2).tolist()
+            if self._size(index := int(which * len(self._shelf))):
+                yield index, share
+        raise SettingError(f"{self._owner}: nearly all of {self._where} is silent or unreadable; give other recordings")
+
+    def _size(self, index: int) -> tuple[int, int] | None:
+        if index not in self._sizes:
+            try:
+                samples, rate = self._sizes[index] = self._shelf.size(index)
+                if self._prepare and samples > _WHOLE_SECONDS * rate:
+                    self._leave_out(index, f"it lasts over {_WHOLE_SECONDS} s, so it is no impulse response")
+            except (ClipError, OSError) as error:
+                self._leave_out(index, error)
+        return self._sizes[index]
+
+    def _is_heard(self, index: int) -> bool:
+        samples, rate = self._sizes[index] or (0, 0)
+        return samples > _WHOLE_SECONDS * rate or bool(self._whole(index, rate))
+
+    def _leave_out(self, index: int, why: Any) -> None:
+        self._sizes[index] = None
+        logging.getLogger("melmill").warning("%s leaves out %s: %s", self._owner, self._shelf.name(index), why)
+
+    def _whole(self, index: int, rate: int) -> Any:
+        if (index, rate) in self._kept:
+            self._kept.move_to_end((index, rate))
+            return self._kept[index, rate]
+        _, own_rate = self._sizes[index] or (0, rate)
+        try:
+            samples = self._shelf.read(index, 0, 2 * _WHOLE_SECONDS * own_rate, seek=False)
+        except (ClipError, DamageError, OSError) as error:
+            return self._leave_out(index, error)
+        if not _is_sound(samples):
+            return self._leave_out(index, "it is silent, or not finite")
+        if self._prepare and own_rate != rate:  # a response may peak at once, and the resampler rings before that
+            samples = np.pad(samples, round(_MARGIN_SECONDS * own_rate))
+        if not _is_sound(samples := resample(samples, own_rate, rate)):
+            return None
+        kept = self._kept[index, rate] = self._prepare(samples, rate) if self._prepare else (samples,)
+        self._bytes += kept[0].nbytes
+        while self._bytes > _MEMORY:
+            self._bytes -= self._kept.popitem(last=False)[1][0].nbytes
+        return kept
+
+    def _stretch(self, index: int, share: float, count: int, rate: int) -> np.ndarray | None:
+        size, own_rate = self._sizes[index] or (0, rate)
+        if size <= _WHOLE_SECONDS * own_rate:
+            return (kept := self._whole(index, rate)) and _looped(kept[0], share, count)
+        needed = -(-count * own_rate // rate) + (2 * round(_MARGIN_SECONDS * own_rate) if own_rate != rate else 0)
+        start = int(share * max(0, size - needed + 1))
+        try:
+            samples = resample(self._shelf.read(index, start, start + needed, seek=True), own_rate, rate)
+        except (ClipError, DamageError, OSError):
+            return None  # other stretches may be whole, and to leave them out would depend on what was drawn before
+        return _looped(samples, 0.5 if len(samples) >= count else share, count) if len(samples) else None
+
+
+def _is_store(path: Path) -> bool:
+    try:
+        return is_store(path)
+    except StoreError:  # it holds other files
+        return False
+
+
+def _looped(samples: np.ndarray, share: float, count: int) -> np.ndarray:
+    if len(samples) >= count:
+        return samples[int(share * (len(samples) - count + 1)) :][:count]
+    start = int(share * len(samples))
+    return np.tile(samples, -(-(start + count) // len(samples)))[start : start + count]
+
+
+def _is_sound(samples: np.ndarray) -> bool:
+    return bool(len(samples)) and _QUIETEST < max(samples.max(), -samples.min()) < _LOUDEST
+
+
+class _Files:
+    def __init__(self, owner: str, path: Path) -> None:
+        if not path.exists():
+            raise SettingError(f"{owner}: {path} does not exist; give a folder of audio, or a store")
+        found = [] if path.is_file() else walk(str(path)).folders
+        self._paths = sorted(folder.path + name for folder in found for name in folder.audio) if found else [str(path)]
+
+    def __len__(self) -> int:
+        return len(self._paths)
+
+    def name(self, index: int) -> str:
+        return self._paths[index]
+
+    def size(self, index: int) -> tuple[int, int]:
+        with Decoder(self._paths[index]) as decoder:
+            stated = round((decoder.stated_seconds or 0) * decoder.rate)
+            return stated or sum(map(len, decoder.blocks())), decoder.rate
+
+    def read(self, index: int, start: int, stop: int, seek: bool) -> np.ndarray:
+        """The first channel: a mix of a room's microphones would be no room's response."""
+        if seek:
+            import soundfile
+
+            with suppress(soundfile.SoundFileError), Path(self._paths[index]).open("rb") as file:
+                return soundfile.read(file.fileno(), stop - start, start, None, "float32", True, closefd=False)[0][:, 0]
+        pieces, position = [np.empty(0, np.float32)], 0
+        with Decoder(self._paths[index]) as decoder:  # it cannot seek, but reads every format
+            for block in decoder.blocks():
+                pieces.append(block[max(0, start - position) : stop - position, 0].copy())
+                if (position := position + len(block)) >= stop:
+                    break
+        return np.concatenate(pieces)
+
+
+class _Stored:
+    def __init__(self, owner: str, source: Store | Path) -> None:
+        store = source if isinstance(source, Store) else open(source)
+        self._column = next((name for name, info in store.features.items() if info.feature == "audio"), "")
+        if not self._column:
+            raise SettingError(f"{owner}: the store {store.path} has no audio; build it with -f audio")
+        self._store = store.select(features=self._column)
+
+    def __len__(self) -> int:
+        return len(self._store)
+
+    def name(self, index: int) -> str:
+        return f"{self._store[index]['id']} of {self._store.path}"
+
+    def size(self, index: int) -> tuple[int, int]:
+        return self._store.shape(index, self._column)[0], round(self._store.grid(index, self._column).frame_rate or 0)
+
+    def read(self, index: int, start: int, stop: int, seek: bool) -> np.ndarray:
+        return self._store.read(index, self._column, start, stop)

@@ -1,0 +1,99 @@
+"""Convolution with a long response, by overlap-save in equal parts.
+
+Each lane holds the next block of the signal, so the spectra that meet a later part of the response lie just before in
+memory. The way back is the Hartley transform, which is its own inverse and comes from the same FFT.
+"""
+
+import numpy as np
+
+from melmill.dsp.fft import Plan, bin_pair, make_block, make_plan, transform
+from melmill.dsp.jit import inline, jit_in_place
+from melmill.dsp.simd import LANES, aligned, fma, load, splat, store, transpose
+
+_BLOCK = 1024  # samples; shorter blocks mean more parts to multiply, and longer ones leave the cache
+_GROUP = LANES * _BLOCK
+
+
+def spectra(response: np.ndarray) -> np.ndarray:
+    """A response as `convolve` takes it: (bins, parts, real and imaginary) float32."""
+    parts = np.pad(response, (0, -len(response) % _BLOCK)).reshape(-1, _BLOCK)
+    # Half a frame late, so that the half of each result that is kept comes first. `bin_pair` doubles twice.
+    bins = np.fft.rfft(np.pad(parts, ((0, 0), (_BLOCK, 0)))) / np.float32(4 * 2 * _BLOCK)
+    return np.ascontiguousarray(bins.T, np.complex64).view(np.float32).reshape(_BLOCK + 1, -1, 2)
+
+
+def convolve(samples: np.ndarray, response: np.ndarray, start: int) -> np.ndarray:
+    """As many samples of the full convolution as `samples` has, from `start` on. `response` is from `spectra`."""
+    size = -(-(len(samples) + start) // _GROUP) * _GROUP
+    signal, out = np.empty(_BLOCK + size, np.float32), np.empty(size, np.float32)
+    signal[:_BLOCK] = signal[_BLOCK + len(samples) :] = 0
+    signal[_BLOCK : _BLOCK + len(samples)] = samples
+    plan, past = make_plan(2 * _BLOCK), -(-(response.shape[1] - 1) // LANES) * LANES
+    history = aligned(2 * (_BLOCK + 1) * (past + LANES)).reshape(_BLOCK + 1, 2, -1)
+    _convolve(signal, response, plan, make_block(plan), history, out)
+    return out[start : start + len(samples)]
+
+
+@jit_in_place
+def _convolve(
+    signal: np.ndarray, response: np.ndarray, plan: Plan, block: np.ndarray, history: np.ndarray, out: np.ndarray
+) -> None:
+    for first in range(0, len(out), _GROUP):
+        for n in range(0, 2 * _BLOCK, LANES):
+            transpose(signal, first + n, _BLOCK, block, n * LANES, LANES)
+        for back in range(2):  # as a loop, the FFT is compiled once
+            transform(block, plan)
+            if not back:
+                _remember(block, plan, history)
+                _multiply(history, response, block)
+        _write(block, plan, out, first)
+
+
+@inline
+def _remember(block: np.ndarray, plan: Plan, history: np.ndarray) -> None:
+    """Add these blocks' spectra after those of the blocks before."""
+    row = history.shape[2]
+    for k in range(_BLOCK // 2 + 1):
+        re, im, far_re, far_im = bin_pair(block, plan, k)
+        _append(history, 2 * k * row, re)
+        _append(history, (2 * k + 1) * row, im)
+        if 2 * k < _BLOCK:
+            _append(history, 2 * (_BLOCK - k) * row, far_re)
+            _append(history, (2 * (_BLOCK - k) + 1) * row, far_im)
+
+
+@inline
+def _append(history: np.ndarray, start: int, newest: object) -> None:
+    last = start + history.shape[2] - LANES
+    for at in range(start, last, LANES):
+        store(history, at, load(history, at + LANES))
+    store(history, last, newest)
+
+
+@inline
+def _multiply(history: np.ndarray, response: np.ndarray, block: np.ndarray) -> None:
+    """Fill `block` with the Hartley transform of the result."""
+    row = history.shape[2]
+    for k in range(_BLOCK + 1):
+        newest = (2 * k + 1) * row - LANES
+        rr = ri = ir = ii = splat(block, 0)
+        for part in range(response.shape[1]):
+            a, b = load(history, newest - part), load(history, newest + row - part)
+            c, d = response[np.uintp(k), np.uintp(part), 0], response[np.uintp(k), np.uintp(part), 1]
+            rr, ri, ir, ii = fma(a, c, rr), fma(a, d, ri), fma(b, c, ir), fma(b, d, ii)
+        re, im = rr - ii, ri + ir
+        store(block, (2 * _BLOCK - k) % (2 * _BLOCK) * LANES, re + im)
+        store(block, k * LANES, re - im)
+
+
+@inline
+def _write(block: np.ndarray, plan: Plan, out: np.ndarray, first: int) -> None:
+    """The first half of each frame, back in order. Lanes become rows in `out` itself, a square at a time."""
+    for k in range(_BLOCK // 2 + 1):
+        re, im, far_re, far_im = bin_pair(block, plan, k)
+        store(out, first + k % LANES * _BLOCK + k // LANES * LANES, re - im)
+        if k:
+            far = _BLOCK - k
+            store(out, first + far % LANES * _BLOCK + far // LANES * LANES, far_re - far_im)
+    for n in range(first, first + _BLOCK, LANES):
+        transpose(out, n, _BLOCK, out, n, _BLOCK)
