@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-BENCHMARKS ?= kernel review pitch pipeline scale reading buckets encoders dialogue alignment voices cutting
+BENCHMARKS ?= kernel review pitch pipeline scale reading buckets encoders dialogue alignment voices cutting augmentation
 
 .PHONY: demo test bench
 

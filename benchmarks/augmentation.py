@@ -21,17 +21,17 @@ import melmill
 from melmill.augment import Gain, Noise, Reverb, SpecAugment, Speed
 
 RATE, BATCH_SECONDS = 16000, 200
-CLIPS, ROUNDS = (16, 2) if QUICK else (200, 3)
+CLIPS, SOUNDS, ROUNDS = (16, 4, 2) if QUICK else (200, 20, 3)
 
 
 def write_corpus(folder):
-    """16-bit WAV, which Lhotse reads fastest: LibriSpeech, 20 noises of 20 s, and 20 rooms of 0.3 to 1 s."""
+    """16-bit WAV, which Lhotse reads fastest: LibriSpeech, noises of 20 s, and rooms of 0.3 to 1 s."""
     rng, paths = np.random.default_rng(0), sorted((data_folder() / "librispeech").rglob("*.flac"))
     speech = [samples for path in paths if len(samples := melmill.load(path, RATE)[0]) <= 26 * RATE]
-    tails = [np.geomspace(0.1, 1e-4, size) for size in np.linspace(0.3 * RATE, RATE, 20, dtype=int)]
+    tails = [np.geomspace(0.1, 1e-4, size) for size in np.linspace(0.3 * RATE, RATE, SOUNDS, dtype=int)]
     sounds = {
         "speech": [speech[n % len(speech)] for n in range(CLIPS)],
-        "noise": rng.normal(0, 0.1, (20, 20 * RATE)),
+        "noise": rng.normal(0, 0.1, (SOUNDS, 20 * RATE)),
         "rooms": [np.concatenate([np.zeros(50), [0.9], tail * rng.normal(size=len(tail))]) for tail in tails],
     }
     for kind, clips in sounds.items():
@@ -51,7 +51,7 @@ def lhotses(folder, name, batched):
     from lhotse import dataset
 
     def recordings(kind):
-        return lhotse.RecordingSet.from_dir(folder / kind, "*.wav")
+        return lhotse.RecordingSet.from_recordings(map(lhotse.Recording.from_file, sorted((folder / kind).iterdir())))
 
     def supervised(cut):
         cut.supervisions = [lhotse.SupervisionSegment(cut.id, cut.recording_id, 0, cut.duration, text="")]
@@ -92,10 +92,9 @@ def main():
         write_corpus(folder := Path(scratch))
         melmill.build(folder / "speech", folder / "store", ["audio:dtype=int16"])
         seconds, rows = melmill.open(folder / "store").seconds.sum(), []
-        for name in "whisper", "kaldi", "lhotse":
+        for name in "whisper", "kaldi":
             mine = cpu_seconds(ours(folder, name))
-            if name != "lhotse":  # the last two are both Lhotse's Fbank, give or take its settings
-                theirs = min(cpu_seconds(lhotses(folder, name, batched)) for batched in (False, True))
+            theirs = min(cpu_seconds(lhotses(folder, name, batched)) for batched in (False, True))
             rows.append([f"`{name}`", f"{seconds / mine:,.0f}×", f"{seconds / theirs:,.0f}×", f"{theirs / mine:.1f}"])
         print_table(["Front end", "melmill, times real time", "Lhotse", "Ratio"], rows, ["lhotse", "torch"])
 

@@ -1,12 +1,13 @@
 """A store's clips with a list of augmentations applied."""
 
 import copy
+import hashlib
 from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
-from xxhash import xxh3_64_intdigest
+from numpy.random.bit_generator import ISeedSequence
 
 from melmill.audio.resample import change_speed
 from melmill.augment.columns import PITCH, SOUND, TIME, Augmented, Columns, audio_column, missing_audio
@@ -138,11 +139,9 @@ class Augmenter:
 
     def masked(self, clip: dict[str, Any], epoch: int) -> dict[str, Any]:
         """The clip, or a crop of it, after the steps that change its front ends' rows."""
-        for step, rng in self._drawn(SpecAugment, clip["id"], epoch):
-            clip = clip | {
-                name: step(clip[name], d, copy.deepcopy(rng) if len(self._masked) > 1 else rng)
-                for name, d in self._masked.items()
-            }
+        for name, definition in self._masked.items():
+            for step, rng in self._drawn(SpecAugment, clip["id"], epoch):
+                clip[name] = step(clip[name], definition, rng)
         return clip
 
     def _drawn(self, kinds: Any, id: str, epoch: int) -> list[tuple[Any, np.random.Generator]]:
@@ -150,7 +149,7 @@ class Augmenter:
         drawn = []
         for number, step in enumerate(self._steps):
             if isinstance(step, kinds) and step.p:
-                rng = np.random.default_rng(xxh3_64_intdigest(ascii((self._seed, epoch, id, number)).encode()))
+                rng = np.random.Generator(np.random.PCG64(_Seed(self._seed, int(epoch), id, number)))  # type: ignore[arg-type]
                 if rng.random() < step.p:
                     drawn.append((step, rng))
         return drawn
@@ -172,6 +171,16 @@ class Augmenter:
 
     def _fits(self, seconds: float, factor: Fraction) -> bool:
         return not any(seconds <= limit < seconds / factor for limit in self._limits)
+
+
+class _Seed(ISeedSequence):
+    """A hash of some values, as a generator's state. NumPy's own seeding takes as long as adding the noise."""
+
+    def __init__(self, *values: int | str) -> None:
+        self._hash = hashlib.shake_128(ascii(values).encode())
+
+    def generate_state(self, n_words: int, dtype: Any = np.uint32) -> np.ndarray:
+        return np.frombuffer(self._hash.digest(n_words * np.dtype(dtype).itemsize), dtype)
 
 
 def _sorted_out(augment: Any) -> tuple[list[Step], set[str]]:

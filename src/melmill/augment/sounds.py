@@ -1,6 +1,7 @@
 """Recordings of noise and of rooms, read when they are drawn. What is drawn never depends on what is in memory."""
 
 import logging
+import math
 import os
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
@@ -10,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from melmill import dsp
 from melmill.audio.decode import Decoder
 from melmill.audio.resample import resample
 from melmill.corpus.folder import walk
@@ -23,7 +25,7 @@ Source = Store | str | os.PathLike[str]
 _WHOLE_SECONDS = 30  # a longer recording is read a stretch at a time, and cannot be an impulse response
 _MEMORY = 128 << 20  # bytes kept for each source, in each worker
 _MARGIN_SECONDS = 0.02  # read on each side of a stretch, for the resampler to settle
-_QUIETEST, _LOUDEST = 1e-9, 1e9  # peaks whose squares can be summed in float32
+_QUIETEST = 1e-15  # an energy below that of one step of 24-bit audio
 _DRAWS = 1000
 
 
@@ -55,10 +57,10 @@ class Sounds:
         """What `prepare` makes of a random recording."""
         return next(kept for index, _ in self._draws(rng) if (kept := self._whole(index, rate)))
 
-    def stretch(self, count: int, rate: int, rng: np.random.Generator) -> np.ndarray:
-        """`count` samples from a random place in a random recording, which are not silent and not to be changed."""
+    def stretch(self, count: int, rate: int, rng: np.random.Generator) -> tuple[np.ndarray, float]:
+        """`count` samples from a random place in a random recording, not to be changed, and their energy."""
         stretches = (self._stretch(index, share, count, rate) for index, share in self._draws(rng))
-        return next(samples for samples in stretches if samples is not None and _is_sound(samples))
+        return next((samples, energy) for samples in stretches if samples is not None and (energy := _heard(samples)))
 
     def _draws(self, rng: np.random.Generator) -> Iterator[tuple[int, float]]:
         for _ in range(_DRAWS):
@@ -94,11 +96,11 @@ class Sounds:
             samples = self._shelf.read(index, 0, 2 * _WHOLE_SECONDS * own_rate, seek=False)
         except (ClipError, DamageError, OSError) as error:
             return self._leave_out(index, error)
-        if not _is_sound(samples):
+        if not _heard(samples):
             return self._leave_out(index, "it is silent, or not finite")
         if self._prepare and own_rate != rate:  # a response may peak at once, and the resampler rings before that
             samples = np.pad(samples, round(_MARGIN_SECONDS * own_rate))
-        if not _is_sound(samples := resample(samples, own_rate, rate)):
+        if not _heard(samples := resample(samples, own_rate, rate)):
             return None
         kept = self._kept[index, rate] = self._prepare(samples, rate) if self._prepare else (samples,)
         self._bytes += kept[0].nbytes
@@ -133,8 +135,9 @@ def _looped(samples: np.ndarray, share: float, count: int) -> np.ndarray:
     return np.tile(samples, -(-(start + count) // len(samples)))[start : start + count]
 
 
-def _is_sound(samples: np.ndarray) -> bool:
-    return bool(len(samples)) and _QUIETEST < max(samples.max(), -samples.min()) < _LOUDEST
+def _heard(samples: np.ndarray) -> float:
+    """The energy, or 0 for what is silent or not finite."""
+    return energy if _QUIETEST < (energy := dsp.mixing.energy(samples)) < math.inf else 0.0
 
 
 class _Files:
@@ -161,7 +164,10 @@ class _Files:
             import soundfile
 
             with suppress(soundfile.SoundFileError), Path(self._paths[index]).open("rb") as file:
-                return soundfile.read(file.fileno(), stop - start, start, None, "float32", True, closefd=False)[0][:, 0]
+                block, _ = soundfile.read(
+                    file.fileno(), stop - start, start, dtype="float32", always_2d=True, closefd=False
+                )
+                return block[:, 0]
         pieces, position = [np.empty(0, np.float32)], 0
         with Decoder(self._paths[index]) as decoder:  # it cannot seek, but reads every format
             for block in decoder.blocks():

@@ -101,12 +101,11 @@ class Noise(Effect):
         self._sounds = Sounds("Noise", source)
 
     def __call__(self, samples: np.ndarray, rate: int, rng: np.random.Generator) -> np.ndarray:
-        snr, level = rng.uniform(*self.snr), _energy(samples)
+        snr, level = rng.uniform(*self.snr), dsp.mixing.energy(samples)
         if not level:
             return samples
-        noise = self._sounds.stretch(len(samples), rate, rng)
-        mixed = noise * np.float32(math.sqrt(level / _energy(noise)) * 10 ** (-snr / 20))
-        mixed += samples
+        (noise, energy), mixed = self._sounds.stretch(len(samples), rate, rng), np.empty_like(samples)
+        dsp.mixing.add_scaled(samples, np.float32(math.sqrt(level / energy) * 10 ** (-snr / 20)), noise, mixed)
         return mixed
 
 
@@ -125,9 +124,9 @@ class Reverb(Effect):
 
     def __call__(self, samples: np.ndarray, rate: int, rng: np.random.Generator) -> np.ndarray:
         wet = dsp.convolution.convolve(samples, *self._sounds.whole(rate, rng))
-        if not (level := _energy(wet)):
+        if not (level := dsp.mixing.energy(wet)):
             return samples
-        wet *= np.float32(math.sqrt(_energy(samples) / level))
+        wet *= np.float32(math.sqrt(dsp.mixing.energy(samples) / level))
         return wet
 
 
@@ -180,7 +179,3 @@ class Keep:
         if not all(isinstance(column, str) for column in columns):
             raise SettingError("Keep takes columns' names, as in Keep('audio', 'spk')")
         self.columns = columns
-
-
-def _energy(samples: np.ndarray) -> float:
-    return float(np.einsum("i,i", samples, samples))
