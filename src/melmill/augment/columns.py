@@ -37,9 +37,10 @@ _SAME_SOUND = ("channel", "track", "mix", "trim", *GAINS)
 
 
 def audio_column(store: Store, served: Sequence[str]) -> str | None:
-    """The waveform to augment: of those that were read as the served front ends were, the best at their rate."""
+    """The waveform to augment: of those that were read as the served columns were, the best for their rate."""
     infos = store.index.head.features
-    readers = [info.audio for name in served if (info := infos.get(name)) and _is_front_end(info) and info.audio]
+    wanted = [infos[name] for name in served if name in infos]
+    readers = [info.audio for info in wanted if info.audio and (info.feature == "audio" or _is_front_end(info))]
 
     def merit(name: str) -> tuple[int, int, bool, float]:
         audio = infos[name].audio or AudioInput()

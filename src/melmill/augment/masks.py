@@ -45,7 +45,8 @@ class SpecAugment(Step):
         if not len(real):
             return rows
         # Cepstral coefficients each have a scale of their own.
-        fill = np.broadcast_to(0 if d.normalize else real.mean(axis=0 if d.n_mfcc else None), d.width)
+        mean = real.mean(axis=0) if d.n_mfcc else np.einsum("ij->", real) / real.size
+        fill = np.full(d.width, 0 if d.normalize else mean, np.float32)
         # A third of the bands is the usual 27 of 80, and keeps a mask from covering all of 13 MFCCs.
         for span in _spans(self.band_masks, min(self.bands, -(-d.width // 3)), d.width, rng):
             real[:, span] = fill[span]

@@ -163,11 +163,9 @@ class _Files:
         if seek:
             import soundfile
 
-            with suppress(soundfile.SoundFileError), Path(self._paths[index]).open("rb") as file:
-                block, _ = soundfile.read(
-                    file.fileno(), stop - start, start, dtype="float32", always_2d=True, closefd=False
-                )
-                return block[:, 0]
+            with suppress(soundfile.SoundFileError):
+                path = os.fsencode(self._paths[index])
+                return soundfile.read(path, stop - start, start, dtype="float32", always_2d=True)[0][:, 0]
         pieces, position = [np.empty(0, np.float32)], 0
         with Decoder(self._paths[index]) as decoder:  # it cannot seek, but reads every format
             for block in decoder.blocks():

@@ -6,7 +6,7 @@ memory. The way back is the Hartley transform, which is its own inverse and come
 
 import numpy as np
 
-from melmill.dsp.fft import Plan, bin_pair, make_block, make_plan, transform
+from melmill.dsp.fft import Plan, bin_pair, make_plan, transform
 from melmill.dsp.jit import inline, jit_in_place
 from melmill.dsp.simd import LANES, aligned, fma, load, splat, store, transpose
 
@@ -23,24 +23,37 @@ def spectra(response: np.ndarray) -> np.ndarray:
 
 
 def convolve(samples: np.ndarray, response: np.ndarray, start: int) -> np.ndarray:
-    """As many samples of the full convolution as `samples` has, from `start` on. `response` is from `spectra`."""
-    size = -(-(len(samples) + start) // _GROUP) * _GROUP
-    signal, out = np.empty(_BLOCK + size, np.float32), np.empty(size, np.float32)
-    signal[:_BLOCK] = signal[_BLOCK + len(samples) :] = 0
-    signal[_BLOCK : _BLOCK + len(samples)] = samples
-    plan, past = make_plan(2 * _BLOCK), -(-(response.shape[1] - 1) // LANES) * LANES
-    history = aligned(2 * (_BLOCK + 1) * (past + LANES)).reshape(_BLOCK + 1, 2, -1)
-    _convolve(signal, response, plan, make_block(plan), history, out)
+    """As many samples of the full convolution as `samples` has, from `start` on.
+
+    `samples` are contiguous float32, and `response` is from `spectra`.
+    """
+    out, plan = np.empty(-(-(len(samples) + start) // _GROUP) * _GROUP, np.float32), make_plan(2 * _BLOCK)
+    row = LANES + -(-(response.shape[1] - 1) // LANES) * LANES  # blocks whose spectra are kept
+    room = aligned(3 * _GROUP + _BLOCK + 2 * (_BLOCK + 1) * row)
+    block, window, history = room[: 2 * _GROUP], room[2 * _GROUP : 3 * _GROUP + _BLOCK], room[3 * _GROUP + _BLOCK :]
+    samples = np.require(samples, requirements="W")  # a read-only array would be compiled for again
+    _convolve(samples, response, plan, window, block, history.reshape(_BLOCK + 1, 2, row), out)
     return out[start : start + len(samples)]
 
 
 @jit_in_place
 def _convolve(
-    signal: np.ndarray, response: np.ndarray, plan: Plan, block: np.ndarray, history: np.ndarray, out: np.ndarray
+    samples: np.ndarray,
+    response: np.ndarray,
+    plan: Plan,
+    window: np.ndarray,
+    block: np.ndarray,
+    history: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     for first in range(0, len(out), _GROUP):
+        signal, at = samples, first - _BLOCK
+        if at < 0 or first + _GROUP > len(samples):  # silence lies beyond each end
+            for i in range(len(window)):
+                window[i] = samples[np.uintp(at + i)] if 0 <= at + i < len(samples) else 0
+            signal, at = window, 0
         for n in range(0, 2 * _BLOCK, LANES):
-            transpose(signal, first + n, _BLOCK, block, n * LANES, LANES)
+            transpose(signal, at + n, _BLOCK, block, n * LANES, LANES)
         for back in range(2):  # as a loop, the FFT is compiled once
             transform(block, plan)
             if not back:
