@@ -128,21 +128,29 @@ def _pass_function(module: Any, vector: Any, index: Any, radix: int) -> Any:
     return function
 
 
-@intrinsic
-def unrolled_pass(typing: Any, radix: Any, data: Any, twiddles: Any, offset: Any, groups: Any, count: Any) -> Any:
-    """One pass of decimation in frequency over `groups` runs of `radix * count` points. False if not in RADICES."""
-    vector = Vector(data.dtype).llvm
+def unrolled(radices: tuple[int, ...]) -> Any:
+    """The passes of these radices, for a kernel. Each adds to its time to compile."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        index = args[0].type
-        points = address(context, builder, data, args[1], index(0))
-        roots = address(context, builder, twiddles, args[2], args[3])
-        known = cgutils.false_bit
-        for size in RADICES:
-            match = builder.icmp_signed("==", args[0], index(size))
-            with builder.if_then(match):
-                builder.call(_pass_function(builder.module, vector, index, size), [points, roots, *args[4:]])
-            known = builder.or_(known, match)
-        return known
+    @intrinsic
+    def one_pass(typing: Any, radix: Any, data: Any, twiddles: Any, offset: Any, groups: Any, count: Any) -> Any:
+        """One pass of decimation in frequency over `groups` runs of `radix * count` points. False for another radix."""
+        vector = Vector(data.dtype).llvm
 
-    return types.boolean(types.intp, data, twiddles, types.intp, types.intp, types.intp), emit
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            index = args[0].type
+            points = address(context, builder, data, args[1], index(0))
+            roots = address(context, builder, twiddles, args[2], args[3])
+            known = cgutils.false_bit
+            for size in radices:
+                match = builder.icmp_signed("==", args[0], index(size))
+                with builder.if_then(match):
+                    builder.call(_pass_function(builder.module, vector, index, size), [points, roots, *args[4:]])
+                known = builder.or_(known, match)
+            return known
+
+        return types.boolean(types.intp, data, twiddles, types.intp, types.intp, types.intp), emit
+
+    return one_pass
+
+
+unrolled_pass = unrolled(RADICES)
