@@ -22,8 +22,14 @@ import melmill
 from melmill.store.transfer import transfer
 
 DELAY = 0.02
-CLIPS = 600 if QUICK else 6000
+CLIPS = 200 if QUICK else 3000
 WORKERS = 2
+# Whisper's batches are padded to 30 s, which slows the local loader too, so the others are the harder cases.
+KINDS = {
+    "whisper": {"features": "whisper"},
+    "kaldi": {"features": "kaldi"},
+    "kaldi, 2 s crops": {"features": "kaldi", "crop_seconds": 2, "max_clips": 32},
+}
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -94,7 +100,9 @@ def build(folder):
     soundfile.write(folder / "speech.wav", samples, 16000)
     rows = [f"{n},speech.wav,{n % 40},{n % 40 + length:.2f}" for n, length in enumerate(random.uniform(2, 14, CLIPS))]
     (folder / "clips.csv").write_text("\n".join(["id,path,start,end", *rows]))
-    melmill.build(folder / "clips.csv", folder / "store", features=["whisper"])
+    melmill.build(
+        folder / "clips.csv", folder / "store", features=sorted({kind["features"] for kind in KINDS.values()})
+    )
     return folder / "store"
 
 
@@ -122,7 +130,7 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         requests, store, url, rows = serve(Path(name, "served")), build(Path(name)), "s3://bucket/store", []
         size = transfer(store, url, lambda done, total: None, prune=False, keep_days=0).size
-        for kind, options in {"whole clips": {}, "2 s crops": {"crop_seconds": 2, "max_clips": 32}}.items():
+        for kind, options in KINDS.items():
             os.environ.pop("MELMILL_CACHE_GB", None)
             found = {"local disk, in memory": epochs(store, 2, requests, **options)[1]}
             found["bucket, first epoch"], found["bucket, later epochs"] = epochs(url, 2, requests, **options)
@@ -131,7 +139,7 @@ def main():
             local = next(iter(found.values()))[0]
             for place, (speed, cpu, asked) in found.items():
                 rows.append([kind, place, f"{speed:,.0f}", f"{speed / local:.2f}", f"{cpu:,.0f}", f"{asked:,}"])
-        print(f"{CLIPS:,} clips of Whisper mel ({size / 1e6:,.0f} MB), shuffled, {WORKERS} workers\n")
+        print(f"{CLIPS:,} clips ({size / 1e6:,.0f} MB), shuffled, {WORKERS} workers\n")
         header = ["Batches of", "From", "Clips a second", "Times local", "CPU µs a clip", "Requests"]
         print_table(header, rows, ["s3fs", "torch"])
 
