@@ -12,7 +12,7 @@ from melmill.features.settings import with_settings
 
 
 class _Speech(SpeechSettings, frozen=True):
-    model: Path | None = None  # Silero's silero_vad_16k_sequence.onnx; None takes it from the silero-vad package
+    model: Path | None = None  # Silero's silero_vad_16k.safetensors; None takes it from the silero-vad package
 
 
 class _Text(Limits, frozen=True):

@@ -30,7 +30,7 @@ _EDGE_WORDS, _EDGE_LIKENESS = 12, 0.6  # what may lie beyond a passage's outer a
 class _Anchor(NamedTuple):
     heard: int
     written: int
-    count: int
+    length: int
 
 
 Passage = dict[int, int]
@@ -48,8 +48,8 @@ def passages(heard: Words, text: Text, may_end: np.ndarray) -> Iterator[Passage]
                 yield passage | _edge(heard, text, may_end, *last, anchor.heard + _SEED)
             limit = (last[0] if last else 0) - _SEED
             passage, between = {}, _edge(heard, text, may_end, anchor.heard, anchor.written, limit)
-        passage |= between | {anchor.heard + n: anchor.written + n for n in range(anchor.count + 1)}
-        last = anchor.heard + anchor.count, anchor.written + anchor.count
+        passage |= between | {anchor.heard + n: anchor.written + n for n in range(anchor.length + 1)}
+        last = anchor.heard + anchor.length, anchor.written + anchor.length
     if last:
         yield passage | _edge(heard, text, may_end, *last, len(heard) + _SEED)
 

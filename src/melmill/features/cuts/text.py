@@ -175,7 +175,7 @@ def _ends(speech: _Speech, text: Text, passage: Passage) -> list[_End]:
     first, last = min(passage), max(passage)
     lowest, highest = speech.early[first] - _AT_MARK, speech.late[last] + _AT_MARK
     for pause in range(np.searchsorted(speech.clock, lowest), np.searchsorted(speech.clock, highest, "right")):
-        tick, doubts = speech.clock[pause], {}
+        tick, doubts = speech.clock[pause], dict[int | None, float]()
         near = np.searchsorted(speech.late, tick - _AT_MARK), np.searchsorted(speech.early, tick + _AT_MARK, "right")
         for heard in range(*near):
             place, doubt = passage.get(heard), max(0, speech.early[heard] - tick, tick - speech.late[heard])
