@@ -28,7 +28,7 @@ class CodecNetwork:
         self._model = model.eval().to(device)
         for module in model.modules():
             if isinstance(module, torch.nn.LSTM):
-                module.forward = partial(self._lstm, module.forward)  # type: ignore[method-assign]
+                module.forward = partial(self._lstm, module.forward)  # type: ignore[assignment]
             elif type(module).__name__ == "MimiTransformerModel":
                 module.forward = partial(self._transformer, module.forward)
 
