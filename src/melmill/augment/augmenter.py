@@ -105,7 +105,7 @@ class Augmenter:
     @property
     def seconds(self) -> np.ndarray:
         """The longest that each clip may become."""
-        slowest = min([1, *(min(step.factors) for step in self._steps if isinstance(step, Speed) and step.p)])
+        slowest = min([Fraction(1), *(min(step.factors) for step in self._steps if isinstance(step, Speed) and step.p)])
         seconds = self._store.seconds
         return np.minimum(
             seconds / float(slowest), np.array([*self._limits, np.inf])[np.searchsorted(self._limits, seconds)]

@@ -31,9 +31,10 @@ class Step:
             )
         return float(value)
 
-    def _decibels(self, name: str, span: Any) -> list[float]:
+    def _decibels(self, name: str, span: Any) -> tuple[float, float]:
         ends = span if isinstance(span, tuple | list) and len(span) == 2 else (span, span)
-        return sorted(self._number(name, end, -120, 120) for end in ends)
+        low, high = sorted(self._number(name, end, -120, 120) for end in ends)
+        return low, high
 
 
 class Speed(Step):
@@ -49,7 +50,7 @@ class Speed(Step):
 
     def __init__(self, factors: float | Iterable[float] = (0.9, 1.0, 1.1), *, p: float = 1.0) -> None:
         super().__init__(p)
-        listed = (list(factors) or [None]) if isinstance(factors, Iterable) else [factors]
+        listed: list[Any] = (list(factors) or [None]) if isinstance(factors, Iterable) else [factors]
         self.factors = [
             Fraction(self._number("factors", factor, 0.5, 2)).limit_denominator(_FINEST_SPEED) for factor in listed
         ]
