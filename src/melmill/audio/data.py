@@ -8,7 +8,7 @@ from typing import IO
 
 from melmill.errors import ClipError, SettingError
 from melmill.locations import files
-from melmill.locations.names import as_path
+from melmill.locations.names import as_file_path
 from melmill.locations.window import Window, as_file
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview | Window | IO[bytes]
@@ -26,7 +26,7 @@ class Data:
         self._opened: IO[bytes] | None = None
         self._memory: memoryview | None = None
         if isinstance(source, str | os.PathLike):
-            source = self._opened = files.open_file(as_path(source), buffering=0)
+            source = self._opened = files.open_file(as_file_path(source), buffering=0)
         elif isinstance(source, Window):
             source = self._opened = as_file(source)
         try:

@@ -13,8 +13,8 @@ from melmill.audio.data import Source
 from melmill.audio.decode import Decoder
 from melmill.audio.resample import Resampler, check_rate
 from melmill.errors import ClipError, MelmillError, SettingError, unknown
-from melmill.locations import files
-from melmill.locations.names import as_path
+from melmill.locations import known
+from melmill.locations.names import as_file_path
 
 
 class UnreadableFileError(MelmillError, OSError):
@@ -87,7 +87,7 @@ def load(
     name = remote.shown(name) if isinstance(name, str | os.PathLike) else "the audio given"
     try:
         if isinstance(source, str | os.PathLike):
-            files.look_again(as_path(source))
+            known.look_again(as_file_path(source))
         with Decoder(source, track, name=name) as decoder:
             rate = sample_rate or decoder.rate
             return _gather(decoder, Resampler(decoder.rate, rate, resampler), channel, decoder.mix_for(mix)), rate

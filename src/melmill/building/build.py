@@ -20,7 +20,7 @@ from melmill.corpus.source import read_corpus
 from melmill.errors import CorpusError, SettingError
 from melmill.features.recipes import gather_requests
 from melmill.features.request import Request
-from melmill.locations import files
+from melmill.locations import known
 from melmill.remote import local, shown
 
 MOST_JOBS = 1024
@@ -98,7 +98,7 @@ def build(
     job = Job(root, requests, {"alignments": alignments, "channel": channel, "track": track})
     stages = (chosen := chosen_cut(cut, channel, track, job.head.cut)) and Stages(root, chosen)
     roles = columns.split(",") if isinstance(columns, str) else columns
-    files.use_listings(root)
+    known.use_listings(root)
     corpus = source if isinstance(source, Corpus) else read_corpus(source, roles)
     if not corpus.clips and all(failure.skipped for failure in corpus.failures):
         raise CorpusError(f"{corpus.root} holds no clips; check the path, and that its disk is mounted")
@@ -118,7 +118,7 @@ def build(
             summary = fill(job, engine, clips, cuts=stages.summaries[-1])
         else:
             summary = Summary(failed=stages.summaries[-1].failed)
-    files.forget()
+    known.forget()
     summary.cutting = stages.cutting if stages else None
     if announce and summary.uncut:
         logging.getLogger("melmill").warning(

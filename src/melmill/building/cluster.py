@@ -16,7 +16,7 @@ from melmill.building.unit import COMMIT_SECONDS, work_on
 from melmill.errors import MelmillError
 from melmill.extras import require
 from melmill.features.columns import Column
-from melmill.locations import files
+from melmill.locations import files, known
 from melmill.locations.names import MEMORY, is_remote, outermost
 from melmill.store.folder import scratch_name, users_store, writing
 
@@ -120,7 +120,7 @@ def _run_unit(setup: _Setup, parcel: _Parcel) -> tuple[list[Receipt], int, float
     if problem := _inspector()(setup.version, setup.source, str(setup.root / "write.lock")):
         raise MelmillError(f"a worker {problem}. {_REMEDY}")
     tasks: Sequence[Task] = parcel.contents
-    files.use_listings(users_store(setup.root))
+    known.use_listings(users_store(setup.root))
     for name in {name for task in tasks for clip in task.clips for name in clip.redo or clip.todo}:
         setup.columns[name].feature.load()
     start = time.monotonic()

@@ -9,7 +9,7 @@ from melmill.building.summary import Summary
 from melmill.building.task import Task
 from melmill.errors import ClipError
 from melmill.features.columns import Column, ColumnInfo
-from melmill.locations import files
+from melmill.locations import runs
 from melmill.store.values import stored_dtype
 
 _SAMPLED_FILES = 12  # of each extension
@@ -47,7 +47,7 @@ def _pace(tasks: list[Task]) -> tuple[float, int]:
     from melmill.audio.decode import Decoder
 
     seconds, size, rate = 0.0, 0, 0
-    for task in sorted(tasks, key=lambda task: files.turn(task.path)):
+    for task in sorted(tasks, key=lambda task: runs.turn(task.path)):
         if seconds > 1800:
             break
         with suppress(ClipError, OSError), Decoder(task.path) as decoder:

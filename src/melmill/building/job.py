@@ -23,7 +23,7 @@ from melmill.corpus.clip import Corpus
 from melmill.errors import MelmillError
 from melmill.features.columns import ColumnSet
 from melmill.features.request import Request
-from melmill.locations import files
+from melmill.locations import known
 from melmill.store.columns import unreadable_columns
 from melmill.store.fitted import read_state
 from melmill.store.folder import create_store, is_store, remove_empty_store, users_store, writing
@@ -149,7 +149,7 @@ def _telling_features(options: BuildOptions) -> Iterator[None]:
 
 def _keep_listings(options: BuildOptions, tidy: bool) -> None:
     with writing(options.root):
-        files.keep_listings(users_store(options.root), only=tidy)
+        known.keep_listings(users_store(options.root), only=tidy)
 
 
 @contextmanager

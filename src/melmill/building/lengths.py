@@ -6,7 +6,7 @@ import os
 from contextlib import suppress
 
 from melmill.corpus.clip import Clip
-from melmill.locations import files
+from melmill.locations import runs
 
 _HEADERS = 50  # that are read for each extension, of its largest new files
 
@@ -25,7 +25,7 @@ class Lengths:
         if clip.end is not None:
             self.add(clip.id, clip.end - (clip.start or 0.0))
             return
-        if not files.is_quick(clip.path):
+        if not runs.is_quick(clip.path):
             self.estimated = True
             return
         largest = self._largest.setdefault(os.path.splitext(clip.path[-8:])[1].lower(), [])

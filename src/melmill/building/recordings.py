@@ -13,7 +13,7 @@ from melmill.building import sources
 from melmill.building.task import file_error
 from melmill.corpus.clip import Failure
 from melmill.errors import ClipError
-from melmill.locations import files
+from melmill.locations import files, runs
 
 _SHARE = 64  # files that a thread hashes in one turn
 
@@ -56,7 +56,7 @@ def stamps_of(paths: Iterable[str]) -> list[int]:
 
 def hash_files(recordings: Sequence[tuple[str, File]], workers: int) -> None:
     """Fill in each one's content, or its problem. What must be read in order is one thread's share."""
-    turns = sorted(((files.turn(path), at) for at, (path, file) in enumerate(recordings) if not file.content))
+    turns = sorted(((runs.turn(path), at) for at, (path, file) in enumerate(recordings) if not file.content))
     shares = [[at for _, at in own] for _, own in groupby(turns, lambda turn: turn[0][0] or turn[1] // _SHARE)]
 
     def hash_share(share: list[int]) -> None:

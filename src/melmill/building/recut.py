@@ -19,7 +19,7 @@ from melmill.errors import ClipError
 from melmill.features.columns import Absent, Column, ColumnInfo
 from melmill.features.contract import AudioInput
 from melmill.features.waveform import Waveform, WaveformSettings
-from melmill.locations import files
+from melmill.locations import files, known
 from melmill.store.index import Index
 from melmill.store.records import Record, Value
 from melmill.store.values import ShardReader
@@ -64,7 +64,7 @@ def cut_again(
 
 def check_unchanged(path: Path, records: Sequence[Record]) -> None:
     try:
-        files.look_again(str(path))
+        known.look_again(str(path))
         if not sources.same_stamp(files.status(str(path)).stamp, records[0].stamp):
             content = sources.content(path)
             if any(record.content != content for record in records):

@@ -21,7 +21,7 @@ from melmill.corpus.clip import Clip, Corpus
 from melmill.errors import ClipError, DamageError
 from melmill.features.columns import Column
 from melmill.features.contract import Layout
-from melmill.locations import files
+from melmill.locations import runs
 from melmill.store.fitted import fitted_state, state_file
 from melmill.store.index import Index
 from melmill.store.records import Record, Value
@@ -41,7 +41,7 @@ def rehearse(clips: Iterable[Clip], columns: Columns, until: str | None = None) 
     """Each clip whose file is there, with `columns` computed from nothing; or all before `until`, and its samples."""
     clips = list(clips)
     tasks = (_from_nothing(clip, file, columns) for clip in clips if not (file := look_at(clip.path)).problem)
-    with files.gathered(clip.path for clip in clips):
+    with runs.gathered(clip.path for clip in clips):
         yield from _run(tasks, columns, until)
 
 
@@ -72,7 +72,7 @@ class Rehearsal:
         pairs = sorted(self._pairs(drawn), key=lambda pair: pair[0].start or 0)
         skipped = np.cumsum([clip.start or 0 for clip, _ in pairs])
         pairs = pairs[: np.searchsorted(skipped, _MOST_SKIPPED) + 1]
-        with files.gathered(clip.path for clip, _ in pairs):
+        with runs.gathered(clip.path for clip, _ in pairs):
             columns[name].feature.learn(work for clip, old in pairs for work in self._item(name, columns, clip, old))
         return columns[name].feature.layout
 
@@ -83,7 +83,7 @@ class Rehearsal:
         # Other clips each time, so that a change in few of them is found in the end.
         pairs = [(clip, old) for clip, old in self._pairs(np.random.default_rng().permutation(stored)[:_DRAWN]) if old]
         checked = 0
-        for clip, old in sorted(pairs, key=lambda pair: (_cost(pair[1]), files.turn(pair[0].path))):
+        for clip, old in sorted(pairs, key=lambda pair: (_cost(pair[1]), runs.turn(pair[0].path))):
             if not is_current(old.decoder or "") or (verdict := self._differs(name, columns, clip, old)) is None:
                 continue
             if verdict or (checked := checked + 1) == SPOT_CHECKS or _cost(old) > _QUICK:

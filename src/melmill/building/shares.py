@@ -8,7 +8,7 @@ import numpy as np
 
 from melmill.backlog import Backlog
 from melmill.building.task import Task
-from melmill.locations import files
+from melmill.locations import runs
 
 
 class Tasks(Sequence[Task]):
@@ -25,7 +25,7 @@ class Tasks(Sequence[Task]):
         if turns is None:
             self._order, self._starts = np.argsort(later, kind="stable").astype(np.int32), None
         else:
-            self._order = np.lexsort((*turns[::-1], later))
+            self._order = np.lexsort((*turns[::-1], later)).astype(np.int32)
             self._starts = np.append(np.flatnonzero(np.diff(turns[0][self._order], prepend=-1)), len(tasks))
 
     @property
@@ -54,7 +54,7 @@ def _turns(tasks: Backlog[Task]) -> np.ndarray | None:
     """For each task: the position of the first of its run, and its places in the outer and the inner archive."""
     firsts: dict[str, int] = {}
     turns = array("q")
-    for position, task in enumerate(tasks if files.has_runs() else ()):
-        run, place = files.turn(task.path)
+    for position, task in enumerate(tasks if runs.has_runs() else ()):
+        run, place = runs.turn(task.path)
         turns.extend((firsts.setdefault(run, position) if run else position, *place, 0, 0)[:3])
     return np.array(turns).reshape(-1, 3).T if firsts else None

@@ -11,7 +11,7 @@ from contextlib import suppress
 from melmill.building.clipwork import Context
 from melmill.building.task import Receipt, Task
 from melmill.building.unit import Bundle, work_on
-from melmill.locations import files
+from melmill.locations import runs
 from melmill.locations.names import is_remote
 from melmill.store.locks import Handle
 
@@ -37,7 +37,7 @@ def run_in_threads(
     results: queue.SimpleQueue[Bundle | BaseException | None] = queue.SimpleQueue()
     room = threading.Semaphore(workers)  # bounds the work that is finished but not yet safe
 
-    taking, fetchers, in_turn = threading.Lock(), ThreadPoolExecutor(_OBJECTS_AHEAD), files.has_runs()
+    taking, fetchers, in_turn = threading.Lock(), ThreadPoolExecutor(_OBJECTS_AHEAD), runs.has_runs()
 
     def next_tasks() -> Iterator[Task]:
         fetched = 0
@@ -47,7 +47,7 @@ def run_in_threads(
                     return
                 task = tasks[position]
                 if in_turn:
-                    files.claim(task.path)
+                    runs.claim(task.path)
             # Reading ahead pays only while reads are going to the disk, or to a bucket.
             before, fetched = fetched, resource.getrusage(resource.RUSAGE_SELF).ru_inblock
             ahead = _OBJECTS_AHEAD + workers if (is_far := is_remote(task.path)) else 2 * workers
@@ -92,7 +92,7 @@ def run_in_threads(
 def _read_ahead(task: Task, context: Context, fetchers: Executor) -> None:
     """Start reading a file that will soon be decoded."""
     if any(context.columns[name].info.audio for name in task.clips[0].todo):
-        files.ask_ahead(task.path, fetchers)
+        runs.ask_ahead(task.path, fetchers)
         with suppress(OSError, AttributeError):  # not every system can be asked
             handle = Handle(task.path)
             os.posix_fadvise(handle.descriptor, 0, _READ_AHEAD, os.POSIX_FADV_WILLNEED)

@@ -15,7 +15,7 @@ from melmill.corpus.text import printable, read_text, seconds
 from melmill.corpus.textgrid import Interval, read_textgrid, tier_labels
 from melmill.corpus.wording import is_sentence, spoken
 from melmill.errors import ClipError
-from melmill.locations import files
+from melmill.locations import files, known
 
 NOT_PLAIN = (
     "holds timed labels or markup, which are not a transcript;"
@@ -103,7 +103,7 @@ def read_json(path: str) -> Annotation:
     if cues:
         return Annotation(None, speaker, extra, cues, errors)
     unread = unread if not said and WORDS_IN_JSON.search(text) else ""
-    is_meant = said or speaker or files.holder_of(files.real(path))  # as the notes of a WebDataset's sample are
+    is_meant = said or speaker or known.holder_of(files.real(path))  # as the notes of a WebDataset's sample are
     return Annotation(said, speaker, extra if is_meant else None, unread=unread)
 
 

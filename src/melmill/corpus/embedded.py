@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -28,7 +29,7 @@ from melmill.corpus.text import printable, unreadable
 from melmill.corpus.times import set_aside_times_of_cut_clips
 from melmill.corpus.unpacked import Copies, list_together, problems_of, some_of
 from melmill.errors import ClipError
-from melmill.locations import files
+from melmill.locations import files, known
 from melmill.locations.names import is_table
 
 if TYPE_CHECKING:
@@ -76,7 +77,7 @@ class Embedded:
         """None if it has no column of audio, or is a manifest of files."""
         from melmill.locations.tables import member_name
 
-        table: Any = files.container(real := files.real(path))
+        table: Any = known.container(real := files.real(path))
         if table is None or (first := next(table.batches(), None)) is None:
             return None
         rows = ArrowRows(path, first.schema, self.given)
@@ -134,7 +135,7 @@ class ArrowRows:
         cells = {self._names[name]: labelled(column, self._features.get(name)) for name, column in cells.items()}
         audio = batch.column(self.audio)
         names = audio.field("path").to_pylist()
-        for at in np.flatnonzero(~audio.field("held").to_numpy(zero_copy_only=False)).tolist():
+        for at in (at for at, is_held in enumerate(audio.field("held").to_pylist()) if not is_held):
             paths[at] = names[at] or ""
             with suppress(ClipError):  # its row fails with the reason
                 paths[at] = locate(paths[at])
@@ -226,7 +227,7 @@ class Tables:
     def _take(self, folder: Folder, name: str) -> bool:
         path, id, named = folder.path + name, folder.prefix + printable(name), len(self._reader.named)
         try:
-            if (table := files.container(files.real(path))) is None:
+            if (table := known.container(files.real(path))) is None:
                 return False
             part = self._reader.read_file(path, split_of_table(path, folder))
             if table.contents.fault:
@@ -249,9 +250,9 @@ class Tables:
         return part is not None
 
     def _is_copy(self, part: Part, folder: Folder) -> bool:
-        clips = list(self._pool.read(np.array(some_of(part.clips), np.int32)))
+        clips = list(self._pool.read(np.array(some_of(part.clips.tolist()), np.int32)))
         places = [folder.path, folder.path.removesuffix(folder.prefix)]
-        found = (self._copies.has(clip.id, places, lambda clip=clip: files.content(clip.path)) for clip in clips)  # type: ignore[misc]
+        found = (self._copies.has(clip.id, places, partial(files.content, clip.path)) for clip in clips)
         return 2 * sum(found) >= len(clips) > 0
 
 

@@ -34,7 +34,7 @@ from melmill.corpus.subtitles import SUBTITLE_EXTENSIONS
 from melmill.corpus.text import printable, split_name, unreadable
 from melmill.corpus.unpacked import Copies, list_together, problems_of, unpacked, with_shards_split
 from melmill.errors import ClipError, CorpusError
-from melmill.locations import files
+from melmill.locations import files, known
 from melmill.locations.container import Container
 from melmill.locations.memory import Held
 from melmill.locations.names import archive_stem, as_path, is_archive, is_shard, is_table
@@ -64,7 +64,7 @@ def read_corpus(source: Source | Iterable[Any], columns: Sequence[str] | None = 
     CorpusError
         If the source cannot be read, holds nothing, or holds manifests that compete for the same clips.
     """
-    files.forget()
+    known.forget()
     read, name, held = _reader(source, columns)
     with _no_collection():
         draft = read(pool := Pool(types := CellTypes()))
@@ -135,12 +135,12 @@ def _resolved(path: Path) -> Path:
 def _read_path(path: Path, columns: Sequence[str] | None, pool: Pool, *, listed: bool = False) -> Draft:
     with _reading(path):
         whole = str(_resolved(path.parent) / path.name)  # a link keeps its own name and neighbours
-        if archive := files.container(whole) if is_archive(path.name) else None:
+        if archive := known.container(whole) if is_archive(path.name) else None:
             return _read_archive(archive, columns, pool)
         if not files.is_folder(whole) or files.is_file(whole):
             return _read_file(Path(whole), str(path), columns, pool)
         draft = _read_folder(root := _resolved(path), columns, pool, lead_of(root) if listed else "")
-        if (around := files.holder_of(str(root))) and around.contents.fault:
+        if (around := known.holder_of(str(root))) and around.contents.fault:
             draft.failures += problems_of(around, printable(os.path.basename(around.origin.path)))
             draft.unreadable.append(around.origin.path)
         return draft
@@ -197,7 +197,7 @@ def _read_file(file: Path, written: str, columns: Sequence[str] | None, pool: Po
         raise CorpusError(f"{printable(written)} is a pipe or a device; save it as a file")
     if why := why_not_opened(name):
         raise CorpusError(f"{printable(name)} {why}, and give what comes out")
-    if table := files.container(str(file)) if is_table(name) else None:
+    if table := known.container(str(file)) if is_table(name) else None:
         part = Embedded(columns, pool).read_file(str(file), split_of_table(str(file), Folder(f"{root}/", "")))
         problems = list(problems_of(table, printable(name)))
         if part:

@@ -19,7 +19,7 @@ from melmill.corpus.pool import Draft, Pool
 from melmill.corpus.sidecars import Namesakes
 from melmill.corpus.text import printable, unreadable
 from melmill.errors import ClipError, CorpusError
-from melmill.locations import files
+from melmill.locations import files, known, runs
 from melmill.locations.container import NOT_KNOWN, Container, Watch
 from melmill.locations.contents import Member
 from melmill.locations.names import archive_stem, is_archive, is_audio, is_shard, is_table
@@ -59,10 +59,10 @@ def list_together(paths: Mapping[str, Watch | None]) -> None:
     def list_all(group: list[str]) -> None:
         for path in group:
             with suppress(OSError):  # whoever reads it will say
-                if found := files.container(path):
+                if found := known.container(path):
                     found.list(paths[path])
 
-    turns = sorted((files.turn(path), path) for path in paths)
+    turns = sorted((runs.turn(path), path) for path in paths)
     groups = [[path for _, path in group] for _, group in groupby(turns, lambda each: each[0][0] or each[1])]
     pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 16))
     try:
@@ -162,30 +162,37 @@ class Unpacked:
     def _wanted(self, path: str, id: str) -> Container | None:
         real = files.real(path)
         try:
-            if (archive := files.container(real)) is None:
+            if (archive := known.container(real)) is None:
                 return None
-            contents = None if archive.was_left else archive.contents
+            is_copy = archive.was_left or self._has_been_unpacked(path, archive.contents.members)
         except OSError as error:
-            self._fail(real, Failure(id, "unreadable", unreadable(real, error).detail))
+            self._problems.failures.append(Failure(id, "unreadable", unreadable(real, error).detail))
+            self._problems.unreadable.append(real)
             return None
-        members = contents.members if contents else {}
-        audio = [name for name, member in members.items() if is_audio(name) and not member.problem]
-        probes = some_of(audio) if self.copies.any_loose else ()
-        if not contents or (probes and 2 * sum(self._is_copy(path, n, members[n]) for n in probes) >= len(probes)):
-            return self._skip(real, id, "has been unpacked, and the copy is read; delete that to read the archive")
-        if contents.fault:
-            if contents.fault[0] == NOT_KNOWN and self.copies.any_loose and not members:
-                self._problems.unreadable.append(real)
-                return self._skip(real, id, contents.fault[1])
-            self._fail(real, *problems_of(archive, id))
-        elif twin := self._twin(real, {name: members[name].size for name in audio}):
-            return self._skip(real, id, f"holds the same recordings as {twin}, which is read")
-        else:
-            self._problems.failures += problems_of(archive, id)
-        may_describe = len(self._taken) > 1 and not self.copies.any_loose  # another archive's audio
-        if not may_describe and not any(is_audio(name) or is_archive(name) or is_table(name) for name in members):
-            return None if contents.fault else self._skip(real, id, "holds no audio; unpack it, if it is needed")
+        if not is_copy and archive.contents.fault:
+            self._problems.unreadable.append(real)
+        why = "has been unpacked, and the copy is read; delete that to read it" if is_copy else self._useless(archive)
+        if why:
+            self._skip(real, id, why)
+            return None
+        self._problems.failures += problems_of(archive, id)
         return archive
+
+    def _has_been_unpacked(self, path: str, members: dict[str, Member]) -> bool:
+        """Most of it, that is. People delete the bad recordings, and take out a few to listen to."""
+        probes = some_of(_sound_audio(members)) if self.copies.any_loose else ()
+        return 2 * sum(self._is_copy(path, name, members[name]) for name in probes) >= len(probes) > 0
+
+    def _useless(self, archive: Container) -> str:
+        """Why nothing is lost if an archive is not read."""
+        members, fault = archive.contents.members, archive.contents.fault
+        if fault:  # beside recordings, it may be a checkpoint that is only called .tar
+            return fault[1] if fault[0] in (NOT_KNOWN, "unsupported") and self.copies.any_loose and not members else ""
+        if twin := self._twin(archive.origin.path, {name: members[name].size for name in _sound_audio(members)}):
+            return f"holds the same recordings as {twin}, which is read"
+        may_describe = len(self._taken) > 1 and not self.copies.any_loose  # another archive's audio
+        has_audio = any(is_audio(name) or is_archive(name) or is_table(name) for name in members)
+        return "" if has_audio or may_describe else "holds no audio; unpack it, if it is needed"
 
     def _twin(self, path: str, sizes: dict[str, int]) -> str | None:
         """The same corpus may be there as a zip and as a tar."""
@@ -197,10 +204,6 @@ class Unpacked:
 
     def _skip(self, path: str, id: str, why: str) -> None:
         self._problems.failures.append(Failure(id, UNUSED, printable(f"{path} {why}")))
-
-    def _fail(self, path: str, *failures: Failure) -> None:
-        self._problems.failures += failures
-        self._problems.unreadable.append(path)
 
     def _places(self, archives: dict[str, Container]) -> Iterator[str]:
         """An archive's own folder, unless it would spill among others. Then it has one of its name."""
@@ -254,12 +257,11 @@ class Unpacked:
             return draft
         splits = {path: split_in(archive_stem(os.path.basename(path)).lower()) for path in self._archives}
         several = len(set(splits.values()) - {None}) > 1
-        named = [path for path, split in splits.items() if split and (several or is_shard(path))]
-        holders = dict.fromkeys(named)
+        holders = {path for path, split in splits.items() if split and (several or is_shard(path))}
 
         def moved(clip: Clip) -> Clip:
             clip = replace(clip, path=files.real(clip.path))
-            holder = holders and files.holder_of(clip.path)
+            holder = holders and known.holder_of(clip.path)
             return with_shards_split(clip, holder.origin.path) if holder and holder.origin.path in holders else clip
 
         draft.clips = pool.changed(draft.clips, np.ones(len(draft.clips), bool), moved)
@@ -282,6 +284,10 @@ class Unpacked:
             found = next(((files.real(path), end) for path, end in paths if files.real(path) != path), None)
             done += printable(found[0]) + piece[found[1] :] if found else top + piece
         return done
+
+
+def _sound_audio(members: dict[str, Member]) -> list[str]:
+    return [name for name, member in members.items() if is_audio(name) and not member.problem]
 
 
 def _without_format(name: str) -> str:

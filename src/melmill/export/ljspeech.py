@@ -18,7 +18,7 @@ from melmill.export.clips import StoredArray, each_clip, number_speakers, one_co
 from melmill.export.folder import OutputFolder
 from melmill.features.catalog import is_front_end
 from melmill.features.contract import AudioInput
-from melmill.locations import files
+from melmill.locations import known, runs
 from melmill.store.records import real_path
 from melmill.store.view import Store
 
@@ -112,12 +112,12 @@ def _from_recordings(clips: Store, audio: AudioInput, folder: OutputFolder) -> C
     wavs: dict[str, _Wav] = {}
     errors: dict[str, ClipError] = {}
 
-    files.use_listings(clips.index.root)
+    known.use_listings(clips.index.root)
     places = {path: clips.source / real_path(path) for path in waiting}
-    turns = {path: files.turn(str(place)) for path, place in places.items()}
-    runs = defaultdict(list)
+    turns = {path: runs.turn(str(place)) for path, place in places.items()}
+    together = defaultdict(list)
     for path in sorted(turns, key=turns.__getitem__):
-        runs[turns[path][0] or path].append(path)
+        together[turns[path][0] or path].append(path)
 
     def draft_all(path: str) -> None:
         rows = np.array(waiting.pop(path))
@@ -130,7 +130,7 @@ def _from_recordings(clips: Store, audio: AudioInput, folder: OutputFolder) -> C
 
     def wav_of(position: int) -> _Wav:
         path = paths[position]
-        for other in runs.pop(turns[path][0] or path, ()):
+        for other in together.pop(turns[path][0] or path, ()):
             draft_all(other)
         if (id := clips.ids[position]) not in wavs:
             raise errors[path]

@@ -4,16 +4,14 @@ import posixpath
 from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import closing
 from functools import cached_property
 from itertools import chain
-from typing import IO, Any
+from typing import IO
 
 from xxhash import xxh3_64
 
 from melmill.locations.container import NOT_KNOWN, Container, Watch
 from melmill.locations.contents import GLIMPSE, MOST_TEXT, Contents, Member, Texts, is_text, may_be_text
-from melmill.locations.samples import name_samples
 from melmill.locations.status import signed
 from melmill.locations.window import pieces
 
@@ -114,24 +112,13 @@ class Archive(Container):
     def _list(self, watch: Watch | None) -> Contents | None:
         lister = Lister()
         with self.origin.open() as file:
-            scan: Any = self._scan(file, lister)
             try:
-                with closing(scan):
-                    for name in scan:
-                        if watch and watch(name, lister.contents.members[name]):
-                            return None
+                for name in self._scan(file, lister):
+                    if watch and watch(name, lister.contents.members[name]):
+                        return None
             except Fault as fault:
                 lister.contents.fault = fault.args[0], fault.args[1].encode(errors="backslashreplace").decode()
-            contents = lister.finish()
-
-            def read(member: Member) -> bytes:
-                if member.text >= 0 or not self.origin.is_file or self.part(member, "") is not None:
-                    return contents.text(member) if member.text >= 0 else b""
-                next(reader := self._reader(member, ""))
-                return payload if isinstance(payload := reader.send(member), bytes) else b""
-
-            name_samples(contents, read)
-        return contents
+        return lister.finish()
 
     def _member(self, name: str) -> Member | None:
         return self.contents.members.get(name) or self.contents.unlisted.get(name)

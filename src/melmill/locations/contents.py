@@ -7,7 +7,7 @@ from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import msgspec
 from xxhash import xxh3_64_hexdigest
@@ -56,9 +56,9 @@ class Contents:
         return bytes(self.texts[member.text : member.text + member.size])
 
     def save(self, store: Path, key: str) -> None:
-        names = [{os.fsencode(name): each for name, each in part.items()} for part in (self.members, self.unlisted)]
-        passed = {os.fsencode(name): why for name, why in self.passed.items()}
-        body = msgspec.msgpack.encode((self.version, *names, passed, self.fault, self.starts))
+        parts: list[dict[str, Any]] = [self.members, self.unlisted, self.passed]
+        named = ({os.fsencode(name): each for name, each in part.items()} for part in parts)  # which may not be UTF-8
+        body = msgspec.msgpack.encode((self.version, *named, self.fault, self.starts))
         with atomic_file(listing_file(store, key)) as file:
             file.write(self.texts)
             file.write(body)
@@ -73,13 +73,18 @@ class Contents:
             length = int.from_bytes(whole[-_TAIL:][:8])
             texts, body = whole[:length], whole[length:-_TAIL]
             if _checksum(texts, body) == whole[-_TAIL:][8:]:
-                version, *named, fault, starts = msgspec.msgpack.decode(body, type=_Saved)
-                members, unlisted, passed = ({os.fsdecode(name): each for name, each in n.items()} for n in named)
-                return cls(version, members, unlisted, passed, fault, starts, texts, store)
+                version, members, unlisted, passed, fault, starts = msgspec.msgpack.decode(body, type=_Saved)
+                return cls(
+                    version, _decoded(members), _decoded(unlisted), _decoded(passed), fault, starts, texts, store
+                )
         return None
 
 
 _Saved = tuple[int, dict[bytes, Member], dict[bytes, Member], dict[bytes, str], tuple[str, str] | None, list[int]]
+
+
+def _decoded(named: dict[bytes, Any]) -> dict[str, Any]:
+    return {os.fsdecode(name): each for name, each in named.items()}
 
 
 def listing_file(store: Path, key: str) -> Path:

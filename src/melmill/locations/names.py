@@ -66,6 +66,11 @@ def as_path(place: str | os.PathLike[str]) -> str:
     return from_url(remote.checked(name)) if remote.is_url(name) else name
 
 
+def as_file_path(place: str | os.PathLike[str]) -> str:
+    """The same where any other scheme can only be part of a file's name, as in `concat:a.wav`."""
+    return as_path(name) if (name := os.fspath(place)).startswith(_URLS) else name
+
+
 def from_url(text: str) -> str:
     """The reverse of `with_urls`, for one path."""
     if not text.startswith(_URLS):

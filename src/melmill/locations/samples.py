@@ -5,14 +5,13 @@ A sample is the members whose names agree up to the first dot: `a.mic.flac` and 
 
 import re
 from collections import defaultdict
-from collections.abc import Callable
 from contextlib import suppress
 from urllib.parse import unquote
 
 import msgspec
 
 from melmill.locations.arrays import RATE_NAMES
-from melmill.locations.contents import Contents, Member
+from melmill.locations.contents import Contents
 from melmill.locations.names import is_audio
 
 _SAMPLE = re.compile(r"((?:.*/)?[^./]+)\.([^/]+)", re.DOTALL)
@@ -21,7 +20,7 @@ _ARRAYS = ("audio.npy", "wav.npy", "waveform.npy", "npy")
 _UNUSABLE = re.compile(r"(?:\A|/)(?:[./]|\Z)|\0")  # as an id
 
 
-def name_samples(contents: Contents, read: Callable[[Member], bytes]) -> None:
+def name_samples(contents: Contents) -> None:
     members, samples = contents.members, defaultdict(list)
     if not any(name.count(".") > 1 or name.endswith(".npy") for name in members):
         return
@@ -37,7 +36,7 @@ def name_samples(contents: Contents, read: Callable[[Member], bytes]) -> None:
         companions = [field for field in _COMPANIONS if field in fields]
         if not (audio := [field for field in fields if is_audio("." + field)]) and "json" in fields:
             array = next((field for field in _ARRAYS if field in fields), None)
-            if array and not (notes := members[f"{key}.json"]).problem and (rate := _rate(read(notes), array)):
+            if array and (notes := members[f"{key}.json"]).text >= 0 and (rate := _rate(contents.text(notes), array)):
                 members[f"{key}.{array}"].rate = rate
                 id = key if _UNUSABLE.search(unquote(key)) else unquote(key)  # as melmill's export wrote it
                 rename(f"{key}.{array}", f"{id}.wav")

@@ -68,19 +68,26 @@ def audio_of(batch: Any, column: str, row: int) -> bytes:
     """A cell of a batch or table, as a file's bytes."""
     cell = batch.column(column)[row]
     inside = _fields(cell.type) if cell.is_valid else {}
-    beside = {name: batch.column(name)[row] for name in _rate_columns(batch.schema, column)}
-    rates = [cell[name] for name in RATE_NAMES if name in inside] or list(beside.values())
+    rates = [cell[name] for name in RATE_NAMES if name in inside]
     if inside:
         cell = cell["bytes" if "bytes" in inside else "array"]
     if not cell.is_valid:
         raise unreadable("its row holds no audio")
     if _is_binary(cell.type):
         return cell.as_py()
-    if (values := cell.values).type.num_fields:  # an axis of channels
-        samples: Any = [each.values.to_numpy(zero_copy_only=False) for each in values]
-    else:
-        samples = values.to_numpy(zero_copy_only=False)
-    return wav_of(samples, rates[0].as_py() if rates else None)
+    rates += (batch.column(name)[row] for name in _rate_columns(batch.schema, column))
+    return wav_of(_samples(cell.values), rates[0].as_py() if rates else None)
+
+
+def _samples(values: pa.Array) -> Any:
+    """Here and below, Arrow's own conversions are avoided, since they import pandas wherever that is installed."""
+    if values.null_count:
+        raise unreadable("some of its samples are null")
+    return [_samples(each.values) for each in values] if values.type.num_fields else np.from_dlpack(values)
+
+
+def _present(cells: pa.Array) -> np.ndarray:
+    return np.array(cells.is_valid().to_pylist(), bool) if cells.null_count else np.ones(len(cells), bool)
 
 
 def _rate_columns(schema: pa.Schema, column: str) -> list[str]:
@@ -118,9 +125,12 @@ def described(schema: pa.Schema, batch: Any, held: dict[str, Any]) -> pa.RecordB
         cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
         if name in audio:
             inside = dict(zip(_fields(cells.type), cells.flatten(), strict=True)) if _fields(cells.type) else {}
-            there = inside["bytes"].is_valid() if "bytes" in inside else held.get(name, np.ones(len(batch), bool))
-            paths = inside.get("path", pa.nulls(len(batch))).cast(pa.string())
-            cells = pa.StructArray.from_arrays([paths, pa.array(there)], fields=list(_LISTED))
+            there = _present(inside["bytes"]) if "bytes" in inside else held.get(name, np.ones(len(batch), bool))
+            paths = inside.get("path", pa.nulls(len(batch), pa.string()))
+            bits = pa.py_buffer(np.packbits(there, bitorder="little"))
+            flags = pa.Array.from_buffers(pa.bool_(), len(batch), [None, bits])
+            paths = paths if paths.type == pa.string() else paths.cast(pa.string())
+            cells = pa.StructArray.from_arrays([paths, flags], fields=list(_LISTED))
         elif name not in plain:
             cells = pa.nulls(len(batch))
         columns.append(cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells)
@@ -152,11 +162,12 @@ class Table(Container):
         contents, texts, writer, rows = Contents(), Texts(), None, 0
         try:
             for part, batch in self._described():
+                batch.validate(full=True)
                 contents.starts += [rows] * (part + 1 - len(contents.starts))
                 writer = writer or pa.ipc.new_stream(texts, batch.schema)
                 writer.write_batch(batch)
                 rows += len(batch)
-        except (OSError, pa.ArrowException) as error:
+        except (OSError, ValueError, pa.ArrowException) as error:
             if getattr(error, "errno", None):
                 raise
             with self.origin.open() as file:
@@ -218,7 +229,7 @@ class Parquet(Table):
                 count, first = file.metadata.row_group(part).num_rows, 0
                 held = {name: self._held(file, part, name) for name in audio}
                 others = plain_columns(schema) + paths
-                nothing = [pa.record_batch({"": pa.nulls(count)})]
+                nothing = [pa.RecordBatch.from_arrays([pa.nulls(count)], [""])]
                 for batch in file.iter_batches(_ROWS, [part], others, use_threads=False) if others else nothing:
                     own = {name: there[first : first + len(batch)] for name, there in held.items()}
                     yield part, described(schema, batch, own)
@@ -228,10 +239,11 @@ class Parquet(Table):
         """Which rows have bytes, and not just a path. The audio is read only if a part has rows of both kinds."""
         group = file.metadata.row_group(part)
         for leaf in self._leaves(part, f"{column}.bytes"):
-            counted = leaf.is_stats_set and leaf.statistics.has_null_count
+            # Arrow aborts if it is asked for the statistics of a damaged footer's other types.
+            counted = leaf.physical_type == "BYTE_ARRAY" and leaf.is_stats_set and leaf.statistics.has_null_count
             if leaf.statistics.null_count if counted else leaf.total_uncompressed_size < _LEAST_AUDIO * group.num_rows:
                 cells = (batch.column(column).flatten()[0] for batch in self._read(file, part, [f"{column}.bytes"]))
-                return np.concatenate([each.is_valid().to_numpy(zero_copy_only=False) for each in cells] or [[]])
+                return np.concatenate([np.ones(0, bool), *map(_present, cells)])
         return np.ones(group.num_rows, bool)
 
     def _leaves(self, part: int, column: str) -> list[Any]:
@@ -263,11 +275,11 @@ class Arrow(Table):
 
     def _described(self) -> Iterator[tuple[int, pa.RecordBatch]]:
         for number, batch in enumerate(self._all()):
-            batch.validate()
+            batch.validate(full=True)  # or damaged offsets would be followed out of the file
             yield number * self.origin.is_file, described(batch.schema, batch, {})
 
     def _batches(self, part: int, column: str) -> Iterator[pa.RecordBatch]:
         for number, batch in enumerate(self._all()):
             if number >= part:
-                batch.validate(full=True)  # or damaged offsets would be followed out of the file
+                batch.validate(full=True)
                 yield batch

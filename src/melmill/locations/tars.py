@@ -10,14 +10,14 @@ import os
 import re
 import zlib
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import cached_property
 from typing import IO, Any
 
 from melmill.locations.archive import Archive, Fault, Lister, cut_off, damaged, not_known, too_large
 from melmill.locations.arrays import wav_of_npy
-from melmill.locations.container import Reader
-from melmill.locations.contents import Member
+from melmill.locations.container import Reader, Watch
+from melmill.locations.contents import Contents, Member
+from melmill.locations.samples import name_samples
 from melmill.locations.window import IN_MEMORY, Payload, SharedFile, Window, pieces, take
 
 _BLOCK = 512
@@ -25,6 +25,7 @@ _EMPTY = bytes(_BLOCK)
 _MOST_PADDING = 16 << 20  # bytes; more zeros than this stand for what a download has yet to fetch
 _MOST_STRAYS = 1 << 30  # bytes that are searched for a header, after a damaged one
 _LONGEST_NOTE = 1 << 20  # bytes of a long name, or of a pax header
+_SMALL = 1 << 20  # bytes of a text that is kept though it could be read again at little cost
 _PAX_RECORD = re.compile(rb"(\d{1,7}) ([^=]+)=")
 
 
@@ -79,6 +80,11 @@ class Tar(Archive):
     def part(self, member: Member, name: str) -> object | None:
         return None if self._is_plain_file else 0
 
+    def _list(self, watch: Watch | None) -> Contents | None:
+        if contents := super()._list(watch):
+            name_samples(contents)
+        return contents
+
     def _reader(self, member: Member, name: str) -> Reader:
         payload: Payload
         member = yield b""
@@ -111,8 +117,8 @@ class Tar(Archive):
                     if not self._is_plain_file:
                         raise Fault("too large", f"is not read past {written}, which {why}")
                 scan.last, scan.within = written, member
-                if name and not self._is_plain_file:
-                    lister.read(name, member, stream.read, hashing=True)
+                if name and (not self._is_plain_file or member.size <= _SMALL):
+                    lister.read(name, member, stream.read, hashing=not self._is_plain_file)
                 stream.skip_to(member.place + member.size)
                 scan.within = None
                 if name:
@@ -206,9 +212,10 @@ def _string(field: bytes) -> bytes:
 def _number(field: bytes) -> int:
     if field[0] == 0x80:
         return int.from_bytes(field[-7:])
-    with suppress(ValueError):
-        return max(0, int(_string(field), 8))
-    return 0
+    try:
+        return abs(int(field.partition(b"\0")[0], 8))
+    except ValueError:
+        return 0
 
 
 def _pax_records(note: bytes) -> dict[bytes, bytes]:

@@ -12,7 +12,7 @@ import numpy as np
 from melmill.errors import ClipError, DamageError
 from melmill.features.catalog import is_front_end
 from melmill.features.contract import AudioInput
-from melmill.locations import files
+from melmill.locations import known, runs
 from melmill.report import spectrogram
 from melmill.report.choice import Pick
 from melmill.report.media import audio_url
@@ -56,8 +56,8 @@ def draw(
     for record, pick in zip(records, picks, strict=True):
         recordings[store.source / real_path(record.path or "")].append((record, pick))
     drawn: dict[int, Exhibit] = {}
-    files.use_listings(store.index.root)
-    for path, clips in sorted(recordings.items(), key=lambda each: files.turn(str(each[0]))):
+    known.use_listings(store.index.root)
+    for path, clips in sorted(recordings.items(), key=lambda each: runs.turn(str(each[0]))):
         sounds: Sequence[Sound | ClipError]
         try:
             sounds = excerpts(path, clips, audio_of(store, evidence))

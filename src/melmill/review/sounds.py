@@ -10,7 +10,7 @@ from melmill.building.recordings import look_at
 from melmill.building.recut import check_unchanged
 from melmill.errors import ClipError, MissingValueError
 from melmill.features.contract import AudioInput
-from melmill.locations import files
+from melmill.locations import known
 from melmill.report.choice import EXCERPT, Pick, excerpt_start
 from melmill.report.exhibits import Exhibit, audio_of, exhibit_of
 from melmill.report.recordings import Sound, excerpts
@@ -51,7 +51,7 @@ class Sounds:
         start = min(start, max(0.0, record.seconds - 1))
         pick = Pick(row, "asked", start, min(start + EXCERPT, record.seconds))
         path, audio = store.source / real_path(record.path or ""), audio_of(store, evidence)
-        files.use_listings(store.index.root)
+        known.use_listings(store.index.root)
         sound: Sound | ClipError
         try:
             sought = self._sought(path, record, audio, pick, AROUND * around)
