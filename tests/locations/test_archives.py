@@ -350,3 +350,17 @@ def test_exports_are_read_back(tmp_path, format, feature):
 def test_a_tar_under_another_name_is_no_clip(tmp_path):
     path = pack(tmp_path / "a.tar", {"a.mp3": sound(1, 16000, "MP3")}).rename(tmp_path / "a.bin")
     assert "it is an archive" in melmill.build(path, tmp_path / "store", "audio").failed[0].detail
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        {".env": "KEY=hunter2"},
+        {"links.txt": "https://me:hunter2@host.invalid/a.wav"},
+        {"links.txt": "https://host.invalid/a.wav?X-Amz-Signature=hunter2"},
+        {"links.txt.gz": gzip.compress(b"s3://me:hunter2@bucket/a.wav", compresslevel=0)},
+    ],
+)
+def test_credentials_in_an_archive_do_not_reach_the_store(tmp_path, more):
+    assert list(built(pack(tmp_path / "c.tgz", {"a.wav": sound(1)} | more), store := tmp_path / "store")) == ["a"]
+    assert b"hunter2" not in b"".join(members_of(store).values())

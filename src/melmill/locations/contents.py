@@ -2,7 +2,9 @@
 
 import codecs
 import os
+import re
 import tempfile
+import zlib
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -20,6 +22,10 @@ LARGEST_TEXT = 1 << 30  # bytes of one file that are kept
 MOST_TEXT = 4 << 30  # and of one archive
 GLIMPSE = 4096  # bytes that tell whether a file is text
 _FORMAT = 1  # raise it when the same archive would be listed otherwise
+_CREDENTIALS = re.compile(
+    rb"://(?:[^/\s\"@]{0,99}:[^\s\"@]{1,200}@|[^\s\"]{0,2000}?[?&][\w-]{0,20}(?i:sig|credential|token|key|secret)\w*=)"
+)
+_SEARCHED = 1 << 20  # bytes at the start of a gzipped text
 _TAIL = 24  # bytes: the length of the texts, and a checksum
 
 stores: deque[Path] = deque(maxlen=8)  # whose listings may be used
@@ -51,6 +57,16 @@ class Contents:
     def is_full(self) -> bool:
         """Whether texts may have been left out."""
         return len(self.texts) >= MOST_TEXT
+
+    @property
+    def has_credentials(self) -> bool:
+        """Whether a text has a URL with a password or a signature, which no store may keep."""
+        texts: list[Any] = [self.texts]
+        packed = (each for name, each in self.members.items() if each.text >= 0 and name.lower().endswith(".gz"))
+        for member in packed:
+            with suppress(zlib.error):
+                texts.append(zlib.decompressobj(zlib.MAX_WBITS | 16).decompress(self.text(member), _SEARCHED))
+        return any(map(_CREDENTIALS.search, texts))
 
     def text(self, member: Member) -> bytes:
         return bytes(self.texts[member.text : member.text + member.size])
@@ -97,7 +113,8 @@ def kept(key: str) -> Contents | None:
 
 
 def may_be_text(name: str, size: int) -> bool:
-    return size <= LARGEST_TEXT and not is_audio(name) and not is_archive(name) and not is_table(name)
+    is_hidden = name.startswith(".") or "/." in name  # which no corpus reads, and may hold keys
+    return size <= LARGEST_TEXT and not is_hidden and not is_audio(name) and not is_archive(name) and not is_table(name)
 
 
 def is_text(name: str, start: bytes) -> bool:

@@ -52,7 +52,7 @@ def keep_listings(store: Path, *, only: bool) -> None:
     """Save what has been listed, and with `only` delete the rest."""
     listed = {path: each.listed for path, each in list(seen.containers.items())} | seen.buckets.texts
     for key, each in listed.items():
-        if each and each.store != store and (each.members or each.texts):
+        if each and each.store != store and (each.members or each.texts) and not each.has_credentials:
             each.save(store, key)
     if only:
         used = {contents.listing_file(store, key) for key in listed}
