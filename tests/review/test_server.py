@@ -20,6 +20,7 @@ from melmill.store.locks import hold_for_writing
 
 def request(url, body=None, path=None, **headers):
     parts = urlsplit(url)
+    assert parts.port, "the server gave no address"
     with closing(http.client.HTTPConnection("127.0.0.1", parts.port)) as connection:
         headers = {"Content-Type": "application/json"} | {name.replace("_", "-"): v for name, v in headers.items()}
         connection.request("GET" if body is None else "POST", path or parts.path, body, headers)

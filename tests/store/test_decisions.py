@@ -272,14 +272,26 @@ def test_the_file_after_a_kill_or_an_editor(store):
     file = store / "decisions.jsonl"
     line = file.read_bytes()
     assert json.loads(line).items() >= {"id": "s0/00", "verdict": "drop"}.items()
-    for saved in (line + line[:25], line.strip(), b"\xef\xbb\xbf\r\n" + line.replace(b"\n", b"\r\n\r\n")):
+    melmill.decide(store, "s0/00", "keep", text='"é\\ \x01')
+    second = file.read_bytes().removeprefix(line)
+    for length in range(len(second) - 1):
+        file.write_bytes(line + second[:length])
+        assert [decision.verdict for decision in melmill.decisions(store)] == ["drop"]
+    for saved in (
+        line + line[:25],
+        line + bytes(9),
+        line.strip(),
+        2 * line.replace(b"\n", b"\r"),
+        b"\xef\xbb\xbf\r\n" + line.replace(b"\n", b"\r\n\r\n"),
+    ):
         file.write_bytes(saved)
         assert melmill.open(store).dropped.ids == ["s0/00"]
         melmill.decide(store, "s0/03", "drop")
         assert melmill.open(store).dropped.ids == ["s0/00", "s0/03"]
-    file.write_bytes(line + line.replace(b"drop", b"dorp"))
+    file.write_bytes(line + line.replace(b"drop", b"dorp").strip())
     with pytest.raises(DamageError, match=r"decisions.jsonl, line 2"):
         melmill.open(store)
+    assert (checked := run("verify", store)).exit_code == 1 and "line 2" in checked.output
 
 
 @pytest.mark.parametrize(

@@ -58,9 +58,9 @@ def draw(
     drawn: dict[int, Exhibit] = {}
     known.use_listings(store.index.root)
     for path, clips in sorted(recordings.items(), key=lambda each: runs.turn(str(each[0]))):
-        sounds: Sequence[Sound | ClipError]
+        sounds: list[Sound | ClipError]
         try:
-            sounds = excerpts(path, clips, audio_of(store, evidence))
+            sounds = [*excerpts(path, clips, audio_of(store, evidence))]
         except ClipError as error:
             sounds = [error] * len(clips)
         for (record, pick), sound in zip(clips, sounds, strict=True):

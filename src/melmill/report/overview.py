@@ -14,6 +14,7 @@ from melmill.describe import describe_column
 from melmill.report.wording import shortened, without_folders
 from melmill.store.arrays import is_present, to_numpy
 from melmill.store.records import path_text
+from melmill.store.selection import Selection
 from melmill.store.view import Store
 from melmill.suspects import KINDS, Suspect
 
@@ -50,7 +51,7 @@ def overview(store: Store, suspects: Sequence[Suspect], pitch: np.ndarray) -> di
     }
 
 
-def levels(store: Store) -> np.ndarray:
+def levels(store: Selection) -> np.ndarray:
     """Each clip's mean level in dBFS, or NaN."""
     column = store.column("levels")
     found = np.full(len(store), np.nan)

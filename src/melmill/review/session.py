@@ -105,8 +105,9 @@ class Session:
         if (keys := self._lists.get(asked.list_name)) is None:
             keys = sheet.store.index.keys[matching(sheet, asked.query)]
             self._lists = dict([*self._lists.items()][1 - _LISTS :]) | {asked.list_name: keys}
-        places = np.flatnonzero(keys == key_of(asked.around)) if asked.around is not None else ()
-        offset = max(0, int(places[0]) - asked.count // 4) if len(places) else asked.offset
+        offset = asked.offset
+        if asked.around is not None and len(places := np.flatnonzero(keys == key_of(asked.around))):
+            offset = max(0, int(places[0]) - asked.count // 4)
         rows = sheet.store.index.rows_of(keys[offset : offset + asked.count])
         found = sheet.describe(rows[rows >= 0], list(asked.query.filters))
         window = {"offset": offset, "end": offset + len(rows), "count": len(keys)}

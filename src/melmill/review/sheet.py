@@ -27,7 +27,8 @@ class Survey:
     """What takes a look at the whole store, and so is not worked out again for each decision."""
 
     def __init__(self, store: Store, build: str, last: "Survey | None") -> None:
-        self.build, self.decided, self.number = build, store.decisions.size, last.number + 1 if last else 1
+        self.build, self.decided = build, store.decisions.size
+        self.number: int = last.number + 1 if last else 1
         evidence, same = Evidence(store), last if last and last.build == build else None
         suspects = rank_suspects(evidence, store)
         self.pitch, self.level = evidence.pitch[0], levels(evidence.whole)

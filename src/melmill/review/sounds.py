@@ -3,6 +3,7 @@
 import threading
 from contextlib import suppress
 from pathlib import Path
+from typing import cast
 
 from melmill.audio.data import Data
 from melmill.audio.seek import Seeker
@@ -16,6 +17,7 @@ from melmill.report.exhibits import Exhibit, audio_of, exhibit_of
 from melmill.report.recordings import Sound, excerpts
 from melmill.review.sheet import Sheet
 from melmill.store.records import Record, real_path
+from melmill.store.view import Store
 
 AROUND = 2.0  # seconds on each side of a cut clip
 _BIT_RATE = 96_000  # no page has to hold it, so none of a recording's own noise need be lost
@@ -43,7 +45,8 @@ class Sounds:
 
     def _exhibit(self, sheet: Sheet, row: int, start: float | None, around: bool) -> Exhibit:
         evidence = sheet.evidence
-        store, (record,) = evidence.whole, sheet.store.index.records(evidence.whole.index_rows[row : row + 1])
+        store = cast(Store, evidence.whole)  # in which a position is a row
+        (record,) = store.index.records(store.index_rows[row : row + 1])
         if not record.levels:
             raise MissingValueError(f"{record.id} could not be decoded, so there is nothing to play")
         if start is None:

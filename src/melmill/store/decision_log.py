@@ -60,12 +60,13 @@ def read_log(root: Path, size: int | None = None) -> tuple[list[Entry], int]:
         return [], 0
     with (root / NAME).open("rb") as file:
         data = file.read(size)
-    entries, lines = [], data.removeprefix(codecs.BOM_UTF8).split(b"\n")
+    entries, lines = [], data.removeprefix(codecs.BOM_UTF8).splitlines(keepends=True)
     for number, line in enumerate(lines, 1):
         try:
             entries += [_decode(line)] if line.strip() else []
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            if number == len(lines) and line.startswith((b"{", b"\0")):
+            is_cut_short = "truncated" in str(error) or line.endswith(b"\0")  # as a power cut may leave it
+            if is_cut_short and line.startswith((b"{", b"\0")) and not line.endswith((b"\n", b"\r")):
                 return entries, len(data) - len(line)  # its writer is at work, or was killed before it could answer
             remedy = "correct or delete that line, and save the file as UTF-8"
             raise DamageError(f"{root / NAME}, line {number}, is not a decision ({error}); {remedy}") from None

@@ -20,6 +20,8 @@ from melmill.store.arrays import is_present, to_arrow, to_numpy
 from melmill.store.bucket import BucketStore
 from melmill.store.catalogue import pieces, read_catalogue, read_head
 from melmill.store.contents import is_shard
+from melmill.store.decision_log import NAME as DECISIONS
+from melmill.store.decision_log import read_log
 from melmill.store.fitted import kept_state, state_file
 from melmill.store.folder import existing_store, is_intact, promised
 from melmill.store.index import Index, load_index
@@ -62,6 +64,10 @@ def verify(path: str | os.PathLike[str], progress: Callable[[int, int], None] = 
             kept_state(root, info.identity)
         except DamageError:
             damage.append(Damage(str(state_file(Path(), info.identity)), "does not match its checksum"))
+    try:
+        read_log(root)
+    except DamageError as error:
+        damage.append(Damage(DECISIONS, f"cannot be read, and no build can repair it: {error}"))
     annotations, hurt = sort_copies(root)
     for name in hurt:
         problem = (
