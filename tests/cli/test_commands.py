@@ -76,13 +76,44 @@ def test_mistakes_get_a_message_and_status_2(tmp_path, monkeypatch, arguments, m
     assert result.exit_code == 2 and message in result.stderr and not (tmp_path / "store").exists()
 
 
-def test_features_lists_everything_with_its_settings():
+def test_features_gives_a_line_to_each_with_recipes_first():
     printed = run("features").stdout
-    assert all(f"{name}: " in printed for name in feature_names()) and "--recipe flat" in printed
+    named = [line.split(":")[0].strip() for line in printed.splitlines() if line.startswith("  ")]
+    assert named[0].startswith("--recipe ") and {"--recipe tts", "--cut text", "whisper", "transcript"} <= set(named)
+    assert "transcript-text" not in named and len(printed.splitlines()) < len(feature_names()) + 25
+    listed = json.loads(run("features", "--json").stdout)
+    assert list(listed["features"]) == feature_names() and listed["features"]["whisper-v3"]["settings"]["n_mels"] == 128
     assert (
-        json.loads(run("features", "whisper-v3", "--json").stdout)["features"]["whisper-v3"]["settings"]["n_mels"]
-        == 128
+        listed["cuts"]["silence"]["settings"]["max_seconds"] == 30
+        and "pitch:as=f0" in listed["recipes"]["svc"]["features"]
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "said"),
+    [
+        ("whisper-v3", "n_mels=128 bands; 0 keeps the FFT's bins"),
+        ("hifigan", "centering=hop sample pads half a frame"),
+        ("silence", "max_seconds=30 the longest clip"),
+        ("audio", "peak=none scale each clip"),
+        ("tts", "-f mismatch"),
+    ],
+)
+def test_features_describes_the_settings_of_one(name, said):
+    assert said in " ".join(run("features", name).stdout.split())
+
+
+def test_features_suggests_a_recipe_or_cut_for_a_mistyped_name():
+    result = run("features", "silense")
+    assert result.exit_code == 2 and "did you mean 'silence'" in result.stderr
+
+
+def test_info_shows_only_what_differs_from_a_preset(tmp_path):
+    asked = ["whisper", "hifigan:as=mel,n_mels=64,peak=0.5", "pitch:log=true"]
+    run("build", EXAMPLES / "speech/john/002.flac", tmp_path, *(word for each in asked for word in ("-f", each)))
+    printed = run("info", tmp_path).stdout
+    lines = {"  whisper: whisper", "  mel: hifigan:n_mels=64,peak=0.5", "  pitch: pitch:log=true"}
+    assert lines <= set(printed.splitlines()) and "n_fft" not in printed
 
 
 def test_a_missing_extra_gives_its_install_command(monkeypatch):

@@ -18,7 +18,14 @@ if TYPE_CHECKING:
 @click.command("build")
 @click.argument("source", type=common.PATH_OR_URL)
 @common.built_store_argument
-@click.option("-f", "--feature", "features", multiple=True, metavar="NAME[:key=value,...]", help="Repeatable.")
+@click.option(
+    "-f",
+    "--feature",
+    "features",
+    multiple=True,
+    metavar="NAME[:key=value,...]",
+    help="A feature to compute. Repeatable.",
+)
 @click.option("--recipe", metavar="NAME|FILE", help="A built-in recipe or a TOML file. -f adds to it.")
 @click.option("--cut", metavar="KIND[:key=value,...]", help="Cut recordings into clips by speech, silence or text.")
 @click.option("--columns", metavar="ROLE,...", help="What a list's columns hold, as in path,text,speaker.")

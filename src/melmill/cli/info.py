@@ -2,13 +2,15 @@
 
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from melmill.cli import common
 from melmill.cli.common import LISTED, count, hours_text, show, size_text
-from melmill.cli.features import settings_text
+
+if TYPE_CHECKING:
+    from melmill.features.columns import ColumnInfo
 
 _DECIDED = {"unbuilt": "waiting for a build", "set_aside": "set aside", "gone": "no longer in the store"}
 
@@ -20,9 +22,11 @@ def command(store: Path, as_json: bool) -> None:
     """Describe STORE: its clips, columns, features, failures and suspect clips."""
     from melmill.corpus.outline import Outline
     from melmill.describe import describe
+    from melmill.features.catalog import PARTS
     from melmill.store.reader import open_built
 
-    facts = describe(open_built(store))
+    opened = open_built(store)
+    facts = describe(opened)
     if as_json:
         common.show_json(facts)
         return
@@ -30,13 +34,19 @@ def command(store: Path, as_json: bool) -> None:
     show(f"{store} (format {facts['format']}), built from {facts['source']}: {state}")
     show("\n".join(Outline(**facts["corpus"]).lines()))
     show(f"{hours_text(facts['seconds'])} in {size_text(facts['bytes'])}")
+    if cut := opened.index.head.cut:
+        show("Cut by " + _spelled(cut.kind, [f"{key}={value}" for key, value in cut.settings.items()]))
     if decided := ", ".join(f"{n:,} {_DECIDED.get(name, name)}" for name, n in facts["decisions"].items() if n):
         show(f"Reviewed: {decided}; see `melmill review --list`")
     show("\nColumns, for --where and `melmill list`:")
     for origin, group in groupby(facts["columns"].items(), key=lambda item: item[1]["origin"]):
         show(f"  {origin}: " + ", ".join(f"{name} ({column['type']})" for name, column in group))
-    for column, feature in facts["features"].items():
-        show(f"\n{column}: {_feature_text(feature)}\n{settings_text(feature['settings'])}")
+    show("\nFeatures, with the settings that are not their defaults (--json has all):")
+    for column, info in opened.features.items():
+        if not (info.brought_by and info.feature in PARTS):
+            show(
+                f"  {info.brought_by or column}: {_request_text(info)}\n    {_feature_text(facts['features'][column])}"
+            )
     for outcome in ("failed", "skipped"):
         _show_list(outcome.capitalize(), [f"{failure['id']}: {failure['reason']}" for failure in facts[outcome]])
     if kinds := ", ".join(f"{len(ids):,} {kind}" for kind, ids in facts["flags"].items() if ids):
@@ -44,9 +54,31 @@ def command(store: Path, as_json: bool) -> None:
         _show_list("Suspects", lines, f" ({kinds}); `melmill review` plays them")
 
 
+def _request_text(info: "ColumnInfo") -> str:
+    """The feature as `-f` would name it."""
+    from melmill.features.catalog import default_settings, feature_names
+    from melmill.features.columns import AudioSettings
+    from melmill.features.descriptions import as_typed, differences
+    from melmill.features.settings import settings_dict
+
+    if info.given is None:
+        return "your own function"
+    if info.feature in feature_names():
+        audio = {key: getattr(info.audio, key) for key in AudioSettings.__struct_fields__} if info.audio else {}
+        usual = settings_dict(AudioSettings()) | settings_dict(default_settings(info.feature))
+        changes = differences(info.settings | audio, usual)
+    else:  # a model's own defaults would have to be fetched
+        changes = [f"{key}={as_typed(value)}" for key, value in info.given.items() if key != "as"]
+    return _spelled(info.feature, changes)
+
+
+def _spelled(name: str, settings: list[str]) -> str:
+    return f"{name}:{','.join(settings)}" if settings else name
+
+
 def _feature_text(feature: dict[str, Any]) -> str:
     layout = feature["layout"]
-    parts = [feature["feature"], count(feature["clips"], "clip"), size_text(feature["bytes"])]
+    parts = [count(feature["clips"], "clip"), size_text(feature["bytes"])]
     if layout["kind"] != "json":
         stored = "text" if layout["kind"] == "text" else feature["encoding"] or layout["dtype"]
         parts.append(f"{layout['width']} x {stored}" if layout["width"] else stored)

@@ -10,7 +10,9 @@ from melmill.cli.common import PATH, count, show, size_text
 
 @click.command("report")
 @common.store_argument
-@click.option("-o", "--out", "--output", type=PATH, metavar="FILE", help="[default: STORE-report.html, in this folder]")
+@click.option(
+    "-o", "--out", "--output", type=PATH, metavar="FILE", help="The page. [default: STORE-report.html, in this folder]"
+)
 @click.option("--clip", "clips", multiple=True, metavar="ID", help="Also draw and play this clip. Repeatable.")
 @common.where_option
 def command(store: Path, out: Path | None, clips: tuple[str, ...], where: str | None) -> None:

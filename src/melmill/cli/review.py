@@ -13,7 +13,9 @@ from melmill.cli.common import say, show
 
 @click.command("review")
 @common.store_argument
-@click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="[default: one that is free]")
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="The port. [default: one that is free]"
+)
 @click.option("--no-browser", is_flag=True, help="Only print the page's address.")
 @click.option("--list", "as_list", is_flag=True, help="Print the decisions so far, as a JSON object a line, and stop.")
 def command(store: Path, port: int, no_browser: bool, as_list: bool) -> None:

@@ -35,7 +35,7 @@ def export(
     prune: bool = False,
     **options: Any,
 ) -> Exported:
-    """Write a store, or a selection from one, in one of `FORMATS`. docs/exports.md lists each one's options.
+    """Write a store, or a selection from one, in one of `FORMATS`. docs/reference.md lists each one's options.
 
     `split` names the files, and chooses the clips if the corpus has a split of its own. `where` is as for
     `melmill.open`. `prune` lets the export withdraw many clips of an earlier one, or another split that has some of

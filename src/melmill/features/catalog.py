@@ -38,6 +38,8 @@ _CLASSES = {
     "hubert": "encoders.features:WaveformStates",
     "spk": "encoders.features:SpeakerEmbedding",
 }
+# Those that another feature or a cut brings along, and that nobody need ask for.
+PARTS = tuple(name for name in _CLASSES if name.startswith(("cut-", "transcript-")))
 
 
 def feature_names() -> list[str]:

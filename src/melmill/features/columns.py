@@ -26,12 +26,13 @@ _NOT_PASSED = "was made by your own code; pass that feature to this build too"
 class AudioSettings(msgspec.Struct, frozen=True):
     """The settings that every feature which reads audio takes, beside `as`."""
 
-    channel: Annotated[int, msgspec.Meta(ge=0, le=1023)] | None = None
-    trim: str | None = None
-    track: Annotated[int, msgspec.Meta(ge=0, le=1023)] | None = None
-    mix: MixName = "level"
-    resampler: ResamplerName = USUAL_RESAMPLER
-    peak: Annotated[float, msgspec.Meta(gt=0, le=1)] | None = None
+    channel: Annotated[int, msgspec.Meta(ge=0, le=1023)] | None = None  # that channel, from 0; None mixes all
+    trim: str | None = None  # keep only the audio between this alignment column's start and end
+    track: Annotated[int, msgspec.Meta(ge=0, le=1023)] | None = None  # that audio track, from 0; None is the default
+    mix: MixName = "level"  # how several channels become one
+    resampler: ResamplerName = USUAL_RESAMPLER  # whose filter changes the rate
+    peak: Annotated[float, msgspec.Meta(gt=0, le=1)] | None = None  # scale each clip to this largest magnitude
+    # scale each clip to this many LUFS (ITU-R BS.1770), as far as peak allows
     loudness: Annotated[float, msgspec.Meta(gt=-70, le=0)] | None = None
 
 

@@ -18,12 +18,13 @@ _POLLED_FILES = 64  # whose widths and types decide the feature's, where those a
 
 
 class ImportSettings(msgspec.Struct, frozen=True):
-    dir: Path | None = None
+    dir: Path | None = None  # the folder of .npy files, named after the clips' ids or audio
     suffix: str = ".npy"  # follows the clip's id in a file's name
+    # pitch is Hz, with negatives and NaN made 0; a vector is one row a clip; a sequence's rows are not in time
     kind: Literal["frames", "pitch", "vector", "sequence"] = "frames"
     width: Annotated[int, msgspec.Meta(ge=1)] | None = None  # None is the width that most of the files have
     frame_rate: Annotated[float, msgspec.Meta(gt=0)] | None = None  # rows a second, for frames and pitch
-    first_centre: float = 0.0  # seconds
+    first_centre: float = 0.0  # the time of the first row, in seconds
     tolerance: Annotated[float, msgspec.Meta(ge=0)] = 0.05  # seconds, beyond one row, by which a length may be off
     time_first: bool = True  # False for files of shape (width, rows)
     dtype: Literal["float32", "float16", "int32", "int64"] | None = None  # None is float32, but integers stay integers

@@ -31,7 +31,7 @@ _CUTS = ("input_1", "adjusted_input6", "mos_estimator_logpow/conv2d_3/Relu:0_poo
 
 
 class QualitySettings(msgspec.Struct, frozen=True):
-    score: Literal["overall", "speech", "background"] = "overall"  # OVRL, SIG or BAK
+    score: Literal["overall", "speech", "background"] = "overall"  # DNSMOS's OVRL, SIG or BAK
 
 
 class Quality(Feature):

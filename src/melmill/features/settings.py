@@ -1,4 +1,7 @@
-"""Settings are frozen msgspec Structs. This fills them from what users type."""
+"""Settings are frozen msgspec Structs. This fills them from what users type.
+
+The comment beside a setting is what `melmill features` and the reference say of it (descriptions.py).
+"""
 
 import math
 from collections.abc import Mapping
@@ -35,8 +38,8 @@ def with_settings(base: S, changes: Mapping[str, Any], owner: str) -> S:
         try:
             values[name] = _convert(value, types[name])
         except msgspec.ValidationError as error:
-            choices = _choices(msgspec.inspect.type_info(types[name]))
-            problem = f"choose from {', '.join(choices)}" if choices else str(error).replace("Expected", "expected")
+            known = choices(types[name])
+            problem = f"choose from {', '.join(known)}" if known else str(error).replace("Expected", "expected")
             raise SettingError(f"{owner}: {name}={value!r} is not valid; {problem}") from None
     try:
         return type(base)(**values)
@@ -85,8 +88,15 @@ def _path(kind: type, value: Any) -> Path:
     return Path(value).expanduser().absolute()
 
 
+def choices(kind: Any) -> list[str]:
+    """The words that a setting of this type may be, if it is one of a few."""
+    return _choices(msgspec.inspect.type_info(kind))
+
+
 def _choices(info: msgspec.inspect.Type) -> list[str]:
+    if isinstance(info, msgspec.inspect.Metadata):
+        return _choices(info.type)
     if isinstance(info, msgspec.inspect.UnionType):
-        choices = [choice for member in info.types for choice in _choices(member)]
-        return [*choices, "none"] if choices and info.includes_none else choices
+        words = [choice for member in info.types for choice in _choices(member)]
+        return [*words, "none"] if words and info.includes_none else words
     return [str(value) for value in info.values] if isinstance(info, msgspec.inspect.LiteralType) else []

@@ -10,8 +10,8 @@ from melmill.features.contract import SAME_SAMPLES, AudioInput, Feature, Grid, I
 
 
 class WaveformSettings(msgspec.Struct, frozen=True):
-    sample_rate: Annotated[int, msgspec.Meta(ge=1000, le=384_000)] | None = None  # None keeps each recording's own
-    resampler: ResamplerName = USUAL_RESAMPLER
+    sample_rate: Annotated[int, msgspec.Meta(ge=1000, le=384_000)] | None = None  # Hz; None keeps each recording's own
+    resampler: ResamplerName = USUAL_RESAMPLER  # whose filter changes the rate
 
 
 class Waveform(Feature):

@@ -10,6 +10,7 @@ from melmill.store.reading import Reading
 from melmill.suspects import duplicates, heard, prosody, sound, text, voice
 from melmill.suspects.evidence import Evidence, Findings
 
+# The first line of each one's docstring describes it in the manual.
 KINDS: dict[str, Callable[[Evidence], Findings]] = {
     "silent": sound.silent,
     "clipped": sound.clipped,

@@ -18,6 +18,7 @@ Pairs = tuple[np.ndarray, np.ndarray]
 
 
 def duplicate(evidence: Evidence) -> Findings:
+    """A better copy exists, perhaps at another level, rate or encoding."""
     hashes = evidence.level("sample_hash")
     rows = np.flatnonzero(evidence.audible)
     _, firsts, sets = np.unique(hashes[rows], return_index=True, return_inverse=True)

@@ -16,6 +16,7 @@ _LONG = 60.0  # seconds; a shorter clip with a loop has no transcript
 
 
 def disagreement(evidence: Evidence) -> Findings:
+    """Whisper hears other words than its text has. Needs `transcript`."""
     said = _part(evidence, "text")
     rates = np.where(_has_words(said) & evidence.audible, _numbers(evidence, "disagreement"), np.nan)
     usual = min(np.nan_to_num(evidence.usual(rates), nan=USUAL_ERRORS), MOST_USUAL_ERRORS)
@@ -30,7 +31,7 @@ def disagreement(evidence: Evidence) -> Findings:
 
 
 def unsure(evidence: Evidence) -> Findings:
-    """Only where the transcript is all that a clip has."""
+    """Whisper doubts its transcript, and the clip has no other text. Needs `transcript`."""
     said = _part(evidence, "text")
     confidence = np.where(_has_words(said) & evidence.audible, _numbers(evidence, "confidence"), np.nan)
     limit = np.fmax(LEAST_CONFIDENCE, evidence.usual(confidence) - 0.35)
@@ -43,6 +44,7 @@ def unsure(evidence: Evidence) -> Findings:
 
 
 def loop(evidence: Evidence) -> Findings:
+    """Whisper repeats itself without end. Needs `transcript`."""
     loops = _loops(evidence)
     mask = np.isin(np.arange(evidence.count), list(loops))
 
@@ -54,6 +56,7 @@ def loop(evidence: Evidence) -> Findings:
 
 
 def no_speech(evidence: Evidence) -> Findings:
+    """It has sound, but Whisper hears no words. Needs `transcript`."""
     said = _part(evidence, "text")
     mask = is_present(said) & ~_has_words(said) & evidence.audible
     mask[list(_loops(evidence))] = False

@@ -50,6 +50,7 @@ _decode_judged = msgspec.json.Decoder(_Judged).decode
 
 
 def odd_pitch(evidence: Evidence) -> Findings:
+    """Its median pitch is over 5 semitones from its speaker's. Needs `pitch`."""
     hertz, voiced = evidence.pitch
     tones = np.where(voiced >= VOICED_SECONDS, 12 * np.log2(hertz), np.nan)
     usual = evidence.usual_for_speaker(tones)
@@ -71,6 +72,7 @@ def odd_pitch(evidence: Evidence) -> Findings:
 
 
 def odd_durations(evidence: Evidence) -> Findings:
+    """A phone lasts over 0.6 s, or eight in a row average 30 ms. Needs an alignment."""
     timings: dict[int, _Timing] = {}
     longest, quickest = np.full((2, evidence.count), np.nan)
     if evidence.alignment_column:
@@ -96,6 +98,7 @@ def odd_durations(evidence: Evidence) -> Findings:
 
 
 def wrong_transcript(evidence: Evidence) -> Findings:
+    """Its text does not fit its speech. Needs `align`."""
     found: dict[int, _Mismatch] = {}
     scores = np.zeros(evidence.count)
     if column := next((name for name, info in evidence.whole.features.items() if info.feature == "align"), None):

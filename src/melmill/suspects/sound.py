@@ -16,6 +16,7 @@ _COMMON_RATES = np.array([4000, 6000, 8000, 11025, 12000, 16000, 22050, 24000, 3
 
 
 def silent(evidence: Evidence) -> Findings:
+    """Its peak is under about -66 dBFS."""
     peaks = evidence.level("peak")
 
     def reason(row: int) -> str:
@@ -25,6 +26,7 @@ def silent(evidence: Evidence) -> Findings:
 
 
 def clipped(evidence: Evidence) -> Findings:
+    """A thousandth of its samples lie in plateaus at its peak."""
     shares = evidence.level("clipped_share")
     severity = between(np.log(np.maximum(shares, CLIPPED_SHARE)), np.log(CLIPPED_SHARE), np.log(0.3))
     return Findings(
@@ -35,12 +37,14 @@ def clipped(evidence: Evidence) -> Findings:
 
 
 def repaired(evidence: Evidence) -> Findings:
+    """Its recording was kept despite damage."""
     repairs = evidence.column("repairs")
     severity = np.full(evidence.count, 0.2)  # most of such a recording is sound
     return Findings(evidence.measured & is_present(repairs), severity, lambda row: repairs[row].as_py())
 
 
 def quiet(evidence: Evidence) -> Findings:
+    """It is under -50 dBFS, 20 dB below the store's median, or 15 dB below its speaker's."""
     levels = np.where(evidence.audible, evidence.level("rms_db"), np.nan)
     store, speaker = evidence.usual(levels), np.where(evidence.has_speaker, evidence.usual_for_speaker(levels), np.nan)
     limits = np.fmax(np.fmax(QUIET_DB, store - BELOW_STORE_DB), speaker - BELOW_SPEAKER_DB)
@@ -57,6 +61,7 @@ def quiet(evidence: Evidence) -> Findings:
 
 
 def band_limited(evidence: Evidence) -> Findings:
+    """Its spectrum ends well below half its rate, or its rate is well below the features'."""
     rates = evidence.numbers("sample_rate")
     inputs = [info.audio.sample_rate or 0 for info in evidence.whole.features.values() if info.audio]
     read_at = max(inputs, default=0)

@@ -21,6 +21,7 @@ _LETTERS[0xE4:0xEE] = 3  # Chinese characters and Hangul
 
 
 def text_length(evidence: Evidence) -> Findings:
+    """Its text is far too long or short for its speaker's pace."""
     texts, seconds = evidence.column("text"), np.maximum(evidence.seconds, 1e-3)
     letters = np.where(is_present(texts) & evidence.audible, letter_counts(texts), np.nan)
     paces = np.log(np.where(letters > 0, letters, np.nan) / seconds)

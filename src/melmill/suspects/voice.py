@@ -24,6 +24,7 @@ _BLOCK = 512  # clips
 
 
 def wrong_voice(evidence: Evidence) -> Findings:
+    """It is far from the voice of its speaker's other clips. Needs `spk`."""
     distances, spreads, voices = _measure(evidence)
     speakers, typical = evidence.speakers, np.nan_to_num(evidence.usual(spreads[evidence.speakers]))
     # A few clips say little about how much a voice varies, so that is drawn towards the store's usual.

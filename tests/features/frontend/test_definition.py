@@ -9,7 +9,7 @@ import pytest
 from formula import formula
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
-from support import ROOT, noise
+from support import noise
 
 import melmill
 from melmill.errors import SettingError
@@ -122,12 +122,6 @@ def test_settings_survive_json_and_text(name):
     stored = json.loads(json.dumps(settings_dict(definition)))
     assert melmill.frontend("mel", **stored).definition == definition
     assert melmill.frontend("mel", **{key: str(value) for key, value in stored.items()}).definition == definition
-
-
-def test_the_docs_name_every_setting_and_preset():
-    page = (ROOT / "docs/frontends.md").read_text(encoding="utf-8")
-    names = [*Definition.__struct_fields__, *(name.removesuffix("-causal") for name in PRESETS)]
-    assert [name for name in names if f"`{name}`" not in page] == []
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,7 @@ _JUDGING_SECONDS = 120  # with less of them, a model can learn a wrong transcrip
 
 
 class AlignSettings(SymbolSettings, frozen=True):
-    dictionary: Path | None = None  # in the Montreal Forced Aligner's format
+    dictionary: Path | None = None  # pronunciations, in the Montreal Forced Aligner's format
     language: str | None = None  # "arpabet", "letters", or one of espeak-ng's for IPA; None takes one of the first two
     model: Path | None = None  # another store, whose model is used in place of training one
     retrain: bool = False  # train again, on the corpus as it is now, and align every clip afresh
@@ -166,7 +166,7 @@ class Align(AlignmentFeature):
 
 
 class MismatchSettings(msgspec.Struct, frozen=True):
-    alignment: str = "alignment"
+    alignment: str = "alignment"  # the column that align made
 
 
 class MismatchScore(Feature):

@@ -33,6 +33,8 @@ class SpeechSettings(Limits, frozen=True):
 
 
 class SilenceSettings(Limits, frozen=True):
+    """Where the level falls to the recording's own noise, with no model: for songs and studio takes."""
+
     threshold: Annotated[float, msgspec.Meta(ge=-120, lt=0)] | None = None  # dBFS; None follows each recording's level
 
 

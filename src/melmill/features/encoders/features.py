@@ -12,7 +12,7 @@ from melmill.features.encoders.base import Encoder, EncoderSettings
 from melmill.features.encoders.checkpoint import RESEMBLYZER, Checkpoint
 from melmill.features.encoders.pieces import Cutting, PieceStream
 
-Layer = Annotated[int, msgspec.Meta(ge=0)] | None  # how many blocks run; None is the whole model
+Layer = Annotated[int, msgspec.Meta(ge=0)] | None
 PieceSeconds = Annotated[float, msgspec.Meta(ge=2, le=120)]  # attention's memory grows with the square of this
 
 _WHISPER_HOP = 320  # samples per row: two mel frames
@@ -20,18 +20,18 @@ _WHISPER_ROWS = 1500  # in its window of 30 s
 
 
 class WhisperSettings(EncoderSettings, frozen=True):
-    layer: Layer = None
+    layer: Layer = None  # how many blocks run; None is the whole model
     norm: bool = True  # follow the last block that runs with the encoder's final layer norm
 
 
 class WaveformSettings(EncoderSettings, frozen=True):
-    layer: Layer = None
-    piece_seconds: PieceSeconds = 30.0
+    layer: Layer = None  # how many blocks run, giving transformers' hidden_states[layer]; None is the whole model
+    piece_seconds: PieceSeconds = 30.0  # a long clip is run in pieces of this length
 
 
 class SpeakerSettings(EncoderSettings, frozen=True):
     model: str  # resemblyzer, or an x-vector model's folder or hub name; auto is the store's own, or else resemblyzer
-    piece_seconds: PieceSeconds = 30.0
+    piece_seconds: PieceSeconds = 30.0  # a long clip's vector is the mean of such pieces', weighted by length
 
 
 class _WhisperShape(msgspec.Struct):

@@ -1,7 +1,6 @@
 """The one general front end, step by step: samples go through these from top to bottom.
 
-The defaults are the preset `mel`, and docs/frontends.md describes each setting. Users see one flat list of names
-(`Definition`), so no two steps may share one.
+The defaults are the preset `mel`. Users see one flat list of names (`Definition`), so no two steps may share one.
 """
 
 from typing import Annotated, Literal
@@ -28,26 +27,29 @@ LOWEST_FLOOR = 1e-37  # about the least that float32 holds with all its digits
 class Loading(Struct, frozen=True, kw_only=True):
     """A recording becomes mono samples at one rate."""
 
-    sample_rate: Annotated[int, Meta(ge=1000, le=768_000)] = 16000
-    resampler: ResamplerName = USUAL_RESAMPLER
-    mix: Annotated[MixName, ADDED] = "level"
+    sample_rate: Annotated[int, Meta(ge=1000, le=768_000)] = 16000  # Hz; lengths are in samples, and do not follow it
+    resampler: ResamplerName = USUAL_RESAMPLER  # whose filter changes the rate
+    mix: Annotated[MixName, ADDED] = "level"  # how several channels become one
 
 
 class Framing(Struct, frozen=True, kw_only=True):
     """The samples are padded and cut into frames."""
 
-    n_fft: FrameLength = 400
-    win_length: FrameLength | None = None  # None is n_fft
-    hop_length: Annotated[int, Meta(ge=1, le=65536)] = 160
-    win_align: Literal["center", "left"] = "center"  # "left" cuts frames of win_length and appends the FFT's zeros
+    n_fft: FrameLength = 400  # the FFT's size; even ones with no prime factor above 5 are quick
+    win_length: FrameLength | None = None  # the window's samples; None is n_fft
+    hop_length: Annotated[int, Meta(ge=1, le=65536)] = 160  # samples from one frame to the next
+    # center puts the window in the middle of n_fft samples, as torch does; left cuts win_length, as Kaldi does
+    win_align: Literal["center", "left"] = "center"
     center: bool = True  # whether the clip is padded
-    centering: Literal["sample", "hop", "left"] = "sample"  # the hop's first sample or its middle; "left" pads no end
+    # sample pads half a frame at each end; hop, (frame - hop) / 2, as HiFi-GAN does; left, only the start
+    centering: Literal["sample", "hop", "left"] = "sample"
     snip_edges: bool = True  # false is Kaldi's own centring, with round(samples / hop) frames
-    pad_mode: Literal["reflect", "symmetric", "constant"] = "reflect"
+    pad_mode: Literal["reflect", "symmetric", "constant"] = "reflect"  # as in numpy.pad
     lookahead: Annotated[int, Meta(ge=0, le=16384)] = 0  # unused samples that must follow a frame
-    drop_last: bool = False
-    min_samples: Samples = 0  # a shorter clip is followed by zeros
-    min_multiple: Annotated[bool, ADDED] = False  # so is a longer one, up to a multiple; a batch has an item for each
+    drop_last: bool = False  # leave out the last frame
+    min_samples: Samples = 0  # a shorter clip is followed by zeros, before padding
+    # zeros follow any clip up to a multiple of min_samples, and a batch has an item for each
+    min_multiple: Annotated[bool, ADDED] = False
     overlapping: bool = False  # keep just the frames that overlap the clip, even those that run past its end
     piece_samples: Samples = 0  # if not 0, each piece this long is framed as a clip of its own
 
@@ -66,23 +68,24 @@ class Framing(Struct, frozen=True, kw_only=True):
 class Windowing(Struct, frozen=True, kw_only=True):
     """Each frame is scaled, loses its mean, is pre-emphasised and is tapered."""
 
-    input_scale: Gain = 1.0
-    remove_dc: bool = False
-    preemphasis: Annotated[float, Meta(ge=0, le=1)] = 0.0
-    preemphasis_scope: Literal["frame", "clip"] = "frame"
-    window: Literal["hann", "hamming", "blackman", "povey", "rectangular"] = "hann"
-    periodic: bool = True
-    window_rounding: Literal["exact", "torch", "numpy"] = "exact"  # or as that library works it out in float32
+    input_scale: Gain = 1.0  # a gain; 32768 is int16's scale
+    remove_dc: bool = False  # subtract each frame's mean
+    preemphasis: Annotated[float, Meta(ge=0, le=1)] = 0.0  # c in x[n] - c * x[n - 1]
+    preemphasis_scope: Literal["frame", "clip"] = "frame"  # within each frame, or before padding
+    window: Literal["hann", "hamming", "blackman", "povey", "rectangular"] = "hann"  # the taper
+    periodic: bool = True  # false is the symmetric window
+    # exact, or as that library works the window out in float32
+    window_rounding: Literal["exact", "torch", "numpy"] = "exact"
 
 
 class Transform(Struct, frozen=True, kw_only=True):
     """Each frame becomes its spectrum: (re² + im² + power_eps) ** (power / 2)."""
 
     spectrum: bool = True  # false leaves the samples as they are, hop_length to a row
-    precision: Literal["float32", "float64"] = "float64"
+    precision: Literal["float32", "float64"] = "float64"  # of the FFT and filters; rows are always float32
     float32_through: Literal["input", "preemphasis", "window"] = "input"  # the last float32 step before a float64 FFT
-    power: float = 2.0
-    power_eps: Amount = 0.0
+    power: float = 2.0  # 1 is magnitude, and 2 power
+    power_eps: Amount = 0.0  # added to re² + im²
 
     def __post_init__(self) -> None:
         if self.power not in (1, 2):
@@ -92,19 +95,19 @@ class Transform(Struct, frozen=True, kw_only=True):
 class Filtering(Struct, frozen=True, kw_only=True):
     """Triangular filters sum the spectrum's bins into bands."""
 
-    n_mels: Bands = 80  # 0 keeps the FFT's bins
-    fmin: Amount = 0.0
-    fmax: Amount | None = None  # None is half the sample rate
-    mel_scale: Literal["slaney", "htk", "kaldi"] = "slaney"  # "kaldi" is HTK's, with triangles straight in mel
-    norm: Literal["slaney"] | None = "slaney"
+    n_mels: Bands = 80  # bands; 0 keeps the FFT's bins
+    fmin: Amount = 0.0  # the bottom of the filters, in Hz
+    fmax: Amount | None = None  # their top; None is half the sample rate
+    mel_scale: Literal["slaney", "htk", "kaldi"] = "slaney"  # kaldi is HTK's, with triangles straight in mel
+    norm: Literal["slaney"] | None = "slaney"  # filters of unit area; None gives each a peak of 1
 
 
 class Compression(Struct, frozen=True, kw_only=True):
     """Each band becomes log(max(band + log_offset, floor))."""
 
-    log: Literal["ln", "log10", "db"] | None = "ln"
-    log_offset: Amount = 0.0
-    floor: Amount = 1e-10
+    log: Literal["ln", "log10", "db"] | None = "ln"  # db is 10 log10 of power, or 20 log10 of magnitude
+    log_offset: Amount = 0.0  # added before the logarithm
+    floor: Amount = 1e-10  # the least value whose logarithm is taken
 
     def __post_init__(self) -> None:
         if self.log and max(self.floor, self.log_offset) < LOWEST_FLOOR:
@@ -114,8 +117,8 @@ class Compression(Struct, frozen=True, kw_only=True):
 class Cepstrum(Struct, frozen=True, kw_only=True):
     """The logarithms may give way to the first coefficients of their cosine transform."""
 
-    n_mfcc: Bands = 0  # 0 keeps the bands
-    lifter: Amount = 0.0
+    n_mfcc: Bands = 0  # coefficients of the orthonormal DCT to keep; 0 keeps the bands
+    lifter: Amount = 0.0  # Kaldi's cepstral lifter
     use_energy: bool = False  # the frame's log energy replaces coefficient 0
 
     def __post_init__(self) -> None:
@@ -128,15 +131,17 @@ class Cepstrum(Struct, frozen=True, kw_only=True):
 class Levelling(Struct, frozen=True, kw_only=True):
     """Values become scale * value + offset. The rest of this step is all that looks beyond one frame."""
 
-    scale: Gain = 1.0
-    offset: Level = 0.0
+    scale: Gain = 1.0  # multiplies each value
+    offset: Level = 0.0  # is added after that
     dynamic_range: Amount | None = None  # how far below the largest logarithm the others may lie
     relative: bool = False  # subtract the largest logarithm
-    normalize: Literal["deviation", "variance"] | None = None  # each band; names what normalize_eps is added to
-    normalize_eps: Annotated[float, Meta(ge=1e-30, le=1e9)] = 1e-5
+    # bring each band to mean 0 and deviation 1; it names what normalize_eps is added to
+    normalize: Literal["deviation", "variance"] | None = None
+    normalize_eps: Annotated[float, Meta(ge=1e-30, le=1e9)] = 1e-5  # keeps that from dividing by 0
     normalize_ddof: Annotated[Literal[0, 1], ADDED] = 1  # the variance is over this many fewer than all the frames
+    # whose peak and statistics count: the clip's, those so far, or each chunk's
     scope: Literal["clip", "running", "chunk"] = "clip"
-    chunk_frames: Annotated[int, Meta(ge=1, le=1_000_000)] = 40
+    chunk_frames: Annotated[int, Meta(ge=1, le=1_000_000)] = 40  # the frames in such a chunk
 
 
 ROW_STEPS = Loading, Framing, Windowing, Transform, Filtering, Compression, Cepstrum, Levelling
@@ -145,22 +150,23 @@ ROW_STEPS = Loading, Framing, Windowing, Transform, Filtering, Compression, Ceps
 class Batching(Struct, frozen=True, kw_only=True):
     """Apart from all those: how clips' finished rows are joined into a model's batch."""
 
-    batch_key: Key = "input_features"
-    bands_first: bool = False
-    batch_multiple: Samples = 0  # if not 0, the batch is as wide as its longest clip rounded up to a multiple of this
+    batch_key: Key = "input_features"  # the key of the values
+    bands_first: bool = False  # (clips, bands, frames) instead of (clips, frames, bands)
+    batch_multiple: Samples = 0  # if not 0, the longest clip is rounded up to a multiple of this many samples
     batch_frames: Frames = 0  # if not 0, a fixed width
     batch_spare: Frames = 0  # masked frames after the longest clip
-    batch_limit: Samples = 0  # if not 0, the longest clip that the model takes
-    pad_value: Level | None = None  # None is the clip's floor
+    batch_limit: Samples = 0  # if not 0, the most samples that the model takes
+    pad_value: Level | None = None  # None is the clip's floor, or 0 for MFCCs and normalised bands
     stack: Factor = 1  # frames side by side in each of the batch's rows
-    stack_rest: Literal["pad", "drop"] = "pad"
-    mask: Literal["always", "never", "long", "several"] = "always"  # "long": past min_samples; "several": clips
-    mask_key: Key = "attention_mask"
-    mask_dtype: Literal["bool", "int32"] = "bool"
-    mask_unit: Literal["rows", "hops", "tokens"] = "rows"
-    token_rows: Frames = 0  # if not 0, each block of this many of the batch's rows, whole or not,
-    block_tokens: Factor = 1  # takes this many tokens in the prompt
-    tokens_key: Key | None = None
+    stack_rest: Literal["pad", "drop"] = "pad"  # what becomes of an incomplete last row
+    # when there is a mask: long is for a clip past min_samples, and several for more than one clip
+    mask: Literal["always", "never", "long", "several"] = "always"
+    mask_key: Key = "attention_mask"  # the key of the mask
+    mask_dtype: Literal["bool", "int32"] = "bool"  # its type
+    mask_unit: Literal["rows", "hops", "tokens"] = "rows"  # what it counts; hops are those that start in the clip
+    token_rows: Frames = 0  # if not 0, the batch's rows in a block, whole or not, of the prompt's tokens
+    block_tokens: Factor = 1  # the tokens that each such block takes
+    tokens_key: Key | None = None  # a key for each clip's count of tokens
 
     def __post_init__(self) -> None:
         if (self.mask_unit == "tokens" or self.tokens_key) and not self.token_rows:

@@ -19,16 +19,19 @@ REAPER_SETTINGS = {"f0_interval": "frame_period", "uv_interval": "inter_pulse", 
 class Tracking(msgspec.Struct, frozen=True):
     """What is measured, and how it is written."""
 
-    method: Literal["autocorrelation", "reaper"] = "autocorrelation"
-    fmin: Hertz | None = None  # None is the method's own
-    fmax: Hertz | None = None
+    method: Literal["autocorrelation", "reaper"] = (
+        "autocorrelation"  # melmill's own tracker, or REAPER, which needs the reaper extra
+    )
+    fmin: Hertz | None = None  # Hz; None is 45, or 40 for REAPER
+    fmax: Hertz | None = None  # Hz, at most a third of the rate; None is 1100, or 500 for REAPER
     log: bool = False  # ln(Hz), still 0 where unvoiced
     interpolate: bool = False  # fill unvoiced frames from their voiced neighbours
-    sample_rate: Annotated[int, msgspec.Meta(ge=1000, le=768_000)] = 16000
-    hop_length: Annotated[int, msgspec.Meta(ge=1, le=768_000)] = 160
-    f0_interval: Annotated[Interval, ADDED] = 0.005  # from one of REAPER's frames to the next
-    uv_interval: Annotated[Interval, ADDED] = 0.01  # between the pulses that it supposes in unvoiced sound
-    uv_cost: Annotated[float, msgspec.Meta(ge=0, le=100), ADDED] = 0.9  # the higher, the more frames it calls voiced
+    sample_rate: Annotated[int, msgspec.Meta(ge=1000, le=768_000)] = 16000  # Hz at which the audio is read
+    hop_length: Annotated[int, msgspec.Meta(ge=1, le=768_000)] = 160  # samples from one value to the next
+    f0_interval: Annotated[Interval, ADDED] = 0.005  # seconds from one of REAPER's frames to the next
+    uv_interval: Annotated[Interval, ADDED] = 0.01  # seconds between the pulses that REAPER supposes in unvoiced sound
+    # the higher, the more frames REAPER calls voiced
+    uv_cost: Annotated[float, msgspec.Meta(ge=0, le=100), ADDED] = 0.9
 
     def __post_init__(self) -> None:
         if self.method != "reaper":

@@ -14,7 +14,7 @@ from melmill.features.prosody.durations import Durations
 
 class AverageSettings(msgspec.Struct, frozen=True):
     of: str  # the column of frame values
-    durations: str = "durations"
+    durations: str = "durations"  # the column of each symbol's frames
 
 
 class _Average(Feature):

@@ -14,8 +14,9 @@ from melmill.features.prosody.timed import bind_alignment
 
 class DurationsSettings(msgspec.Struct, frozen=True):
     grid: str | None = None  # the column whose frames are counted
-    alignment: str = "alignment"
-    min_frames: Annotated[int, msgspec.Meta(ge=0, le=1000)] = 1  # for each phone and each pause between words
+    alignment: str = "alignment"  # the column that align or alignment made
+    # for each phone and each pause between words; 0 suits a grid that is coarser than the phones
+    min_frames: Annotated[int, msgspec.Meta(ge=0, le=1000)] = 1
 
 
 class Durations(Feature):

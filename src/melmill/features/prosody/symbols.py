@@ -19,7 +19,7 @@ from melmill.features.prosody.timed import PADDING, bind_alignment
 
 
 class PhonesSettings(msgspec.Struct, frozen=True):
-    alignment: str = "alignment"
+    alignment: str = "alignment"  # the column that align or alignment made
 
 
 class SymbolsSettings(PhonesSettings, frozen=True):
