@@ -8,6 +8,7 @@ import random
 import shutil
 import tarfile
 import zipfile
+import zlib
 
 import numpy as np
 import pyarrow as pa
@@ -22,7 +23,7 @@ from melmill.building import cutting, processes
 from melmill.corpus.source import read_corpus
 from melmill.errors import CorpusError
 from melmill.export import export
-from melmill.locations import tars, window, zips
+from melmill.locations import known, tars, window, zips
 
 SPEECH = {f"{who}/{n}.wav": sound(10 * at + n) for at, who in enumerate(("ann", "bob")) for n in range(6)}
 SPEECH |= {name[:-3] + "txt": f"Words of {name[:-4]}." for name in SPEECH}
@@ -153,6 +154,33 @@ def test_webdataset_samples(tmp_path):
     assert said(read_corpus(sorted(tmp_path.glob("*.tar"), reverse=True))) == said(corpus)
 
 
+def test_the_fields_of_samples_may_have_longer_names(tmp_path):
+    members = {"a.audio.wav": None, "a.transcript.txt": "One.", "a.meta.json": '{"speaker": "S1"}'}
+    members |= {"b.flac": None, "b.text": "Two.", "c.one.wav": None, "c.two.txt": "Of another take."}
+    corpus = read_corpus(pack(tmp_path / "x-0.tar", members))
+    assert column(corpus, "text") == {"a": "One.", "b": "Two.", "c.one": None} and corpus.clips[0].speaker == "S1"
+
+
+def test_a_series_of_shards_is_named_as_webdataset_does(tmp_path):
+    for number in range(8, 12):
+        pack(tmp_path / f"x-{number:03}.tar", {f"k{number}.wav": None})
+    assert list(column(read_corpus(tmp_path / "x-{009..010}.tar"), "id")) == ["k9", "k10"]
+    for name, words in {"x-{011..012}.tar": "x-012.tar does not exist", "*.tar": "give the folder"}.items():
+        with pytest.raises(CorpusError, match=words):
+            read_corpus(tmp_path / name)
+
+
+def test_common_voice_as_the_hub_has_it(tmp_path):
+    rows = {split: f"x\tcommon_voice_{split}.mp3\tOf {split}.\n" for split in ("train", "dev")}
+    for split, lines in (rows | {"validated": "".join(rows.values())}).items():
+        write(tmp_path, {f"transcript/en/{split}.tsv": "client_id\tpath\tsentence\n" + lines})
+    for split in rows:
+        pack(tmp_path / f"audio/en/{split}/en_{split}_0.tar", {f"en_{split}_0/common_voice_{split}.mp3": None})
+    corpus = read_corpus(tmp_path)
+    assert [(clip.text, clip.extra["split"]) for clip in corpus.clips] == [(f"Of {split}.", split) for split in rows]
+    assert all("_0.tar/" in clip.path for clip in corpus.clips) and not corpus.failures
+
+
 def test_archives_complete_the_files_beside_them(tmp_path):
     pack(tmp_path / "wavs.zip", {"a.wav": None, "b.wav": None})
     corpus = read_corpus(write(tmp_path, {"metadata.csv": "a|One.\nb|Two.\n"}))
@@ -185,10 +213,16 @@ def test_an_unpacked_copy_is_read_in_place_of_its_archive(tmp_path, name, place)
 
 
 def test_a_long_archive_is_not_read_through_to_find_that_it_has_been_unpacked(tmp_path):
-    members = {f"{n}.wav": sound(n, 10) for n in range(40)}
-    whole = pack(tmp_path / "c.tar.gz", members | {"big.wav": os.urandom(100_000)}).read_bytes()
-    corpus = read_corpus(write(tmp_path, members | {"c.tar.gz": whole[:-50_000]}))
-    assert causes(corpus) == {"c.tar.gz": "not used"}
+    members = {f"{n}.wav": sound(n) for n in range(40)}
+    corpus = read_corpus(write(pack(tmp_path / "c.tar.gz", members).parent, members))
+    assert causes(corpus) == {"c.tar.gz": "not used"} and known.container(f"{tmp_path}/c.tar.gz").listed is None
+
+
+@pytest.mark.parametrize("name", ["c.tar.gz", "c.zip"])
+def test_an_unpacking_that_was_stopped_is_a_failure(tmp_path, name):
+    members = [(f"{n}.wav", sound(n)) for n in range(60)]
+    corpus = read_corpus(write(pack(tmp_path / name, members).parent, dict(members[:40]) | {"d.tar.gz.part": "x"}))
+    assert causes(corpus) == {name: "partly unpacked", "d.tar.gz.part": "not used"} and len(corpus.clips) == 40
 
 
 def test_loose_recordings_lose_nothing_to_what_lies_beside_them(tmp_path):
@@ -239,6 +273,30 @@ def test_odd_members_of_a_zip(tmp_path, monkeypatch):
     assert melmill.open(tmp_path / "store").ids == ["café", "good"]
     assert [each.id for each in failed] == ["flipped", "locked"]
     assert "CRC" in failed[0].detail and "encrypted" in failed[1].detail
+
+
+def test_names_in_a_zip_from_windows(tmp_path):
+    chinese, stand_ins = "张三.wav", [zipfile.ZipInfo("JosX.wav"), zipfile.ZipInfo("YYYY.wav")]
+    field = b"\1" + zlib.crc32(chinese.encode("gbk")).to_bytes(4, "little") + chinese.encode()
+    stand_ins[1].extra = b"up" + len(field).to_bytes(2, "little") + field
+    for entry in stand_ins:
+        entry.create_system = 0
+    data = pack(path := tmp_path / "c.zip", [(entry, b"") for entry in stand_ins]).read_bytes()
+    path.write_bytes(data.replace(b"JosX", "José".encode("cp437")).replace(b"YYYY.wav", chinese.encode("gbk")))
+    assert list(column(read_corpus(path), "id")) == ["José", "张三"]
+
+
+def test_zeros_that_a_download_has_yet_to_fill_are_not_taken_for_silence(tmp_path):
+    members = {f"{n}.wav": sound(n, 16000) for n in range(4)}
+    whole = pack(path := tmp_path / "c.tar", members).read_bytes()
+    start = whole.index(b"1.wav") + 9000
+    for stop, kept in ((len(whole), ["0"]), (whole.index(b"3.wav") - 2000, ["0", "3"])):
+        path.write_bytes(whole[:start] + bytes(stop - start) + whole[stop:])
+        failed = melmill.build(path, store := tmp_path / f"store-{stop}", "audio").failed
+        assert melmill.open(store).ids == kept and [each.id for each in failed] == ["1", "c.tar"]
+    silent = pack(path, {"a.wav": bytes(2000)}).read_bytes()
+    path.write_bytes(silent.ljust(1 << 16, b"\0"))  # as `tar -b 128` pads it
+    assert not read_corpus(path).failures
 
 
 @pytest.mark.parametrize("suffix", [".tar", ".tar.gz", ".zip"])

@@ -177,3 +177,21 @@ def test_clips_without_files_can_be_cut_but_not_cut_again(tmp_path):
     assert "has no file" in (tmp_path / "r.html").read_text()
     with pytest.raises(MelmillError, match="cluster cannot read"):
         melmill.build(source, tmp_path / "other", "audio", scheduler=object())
+
+
+def test_samples_from_webdataset_and_rows_of_a_data_frame(tmp_path):
+    import pandas as pd
+
+    notes = {"id": "other", "speaker": "ann", "wav": "far/k.flac", "snr": 3.5}
+    sample = {
+        "__key__": "k",
+        "__url__": "x-0.tar",
+        "flac": SOUNDS[0],
+        "txt": b"Hi.",
+        "json": json.dumps(notes).encode(),
+    }
+    rows = datasets.Dataset.from_list([sample | {"txt": "Hi.", "json": notes}])
+    frame = pd.DataFrame([{"id": "k", "audio": SOUNDS[0], "text": "Hi.", "speaker": "ann", "snr": 3.5}])
+    for source in ([sample], rows, frame):
+        (clip,) = read_corpus(source).clips
+        assert (clip.id, clip.text, clip.speaker, clip.extra["snr"]) == ("k", "Hi.", "ann", 3.5)

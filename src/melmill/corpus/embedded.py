@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -157,11 +157,22 @@ def labelled(cells: Any, feature: Any) -> Any:
 
 def with_audio(block: Block, paths: Sequence[str], names: Sequence[Any], spares: Sequence[str]) -> Block:
     """Any other column of paths tells only where the audio came from."""
+    if "__key__" in block.cells:
+        block.cells = _of_samples(block.cells)
     while column := block.columns.audio:
         cells = block.cells[f"source_{column}"] = block.cells.pop(column)
         names = [name or cell for name, cell in zip(names, cells, strict=True)]
     block.cells |= {PATH: paths, NAME: list(map(_as_id, names)), SPARE: spares}
     return block
+
+
+def _of_samples(cells: dict[str, Any]) -> dict[str, Any]:
+    """WebDataset's samples, with the columns that their shards would give."""
+    notes = [each if isinstance(each, dict) else {} for each in cells.get("json", ())]
+    noted = {name: [each.get(name) for each in notes] for name in dict.fromkeys(chain.from_iterable(notes))}
+    own = {"text" if name == "txt" else name: column for name, column in cells.items() if not name.startswith("__")}
+    own.pop("json", None)
+    return noted | {"id": cells["__key__"]} | own
 
 
 def _as_id(name: Any) -> str | None:

@@ -17,9 +17,11 @@ from melmill.corpus.subtitles import SUBTITLE_EXTENSIONS
 from melmill.corpus.text import printable, read_text
 from melmill.corpus.wording import has_words
 from melmill.errors import ClipError
+from melmill.locations.names import is_archive, is_table
 
 _OTHER_ARCHIVE = re.compile(r"\.(?:7z|rar|tar\.\w{1,4}|(?:wav|flac|mp3|sph)\.(?:gz|bz2|xz))$", re.IGNORECASE)
 _PIECE = re.compile(r"\.(?:z\d\d|(?:zip|tgz|tar(?:\.\w{2,3})?)[._-](?:part[._-]?)?(?:\d{2,3}|a[a-z]))$", re.IGNORECASE)
+_UNFINISHED = re.compile(r"(.+)\.(?:part|partial|crdownload|download|incomplete)", re.IGNORECASE)
 _HEADERLESS = re.compile(r"\.(?:pcm|raw|sln\d*|[ua]law|[ua]l|vox|[suf](?:8|16|24|32)(?:[lb]e)?|sw|g726)")
 _SPREADSHEETS = (".xlsx", ".xls", ".ods", ".numbers")
 _NO_TRANSCRIPT = re.compile(r"\.(?:description|nfo|info|log|cue|xmp|m3u8?|py|sh|pl|ipynb|fileids|textgrid|json|rttm)")
@@ -29,6 +31,8 @@ _TRIES = 20  # files of an unknown extension that are opened, if none has words
 
 def why_not_opened(name: str) -> str:
     """What to say of an archive of a kind that is not read."""
+    if (found := _UNFINISHED.fullmatch(name)) and (is_archive(found[1]) or is_table(found[1])):
+        return "is part of a download; finish it"
     if _PIECE.search(name):
         return "is a piece of an archive; join the pieces into one"
     return "is an archive of a kind that melmill does not open; unpack it" if _OTHER_ARCHIVE.search(name) else ""

@@ -157,6 +157,8 @@ class Locator:
         if not self.found and self._sample and not self._sample[0].startswith("/"):
             own = _below(self._folder, "")
             home = _below(own, "..") if _LIST_FOLDER.fullmatch(_name(own)) else own
+            if _name(_below(own, "..")) == "transcript":  # as the hub has Common Voice: transcript/en, audio/en
+                home = twin if self._disk.is_folder(twin := _below(own, f"../../audio/{_name(own)}")) else home
             folders = self._disk.trees.below(home)
             if usual := tuple(_below(home, name) for name in self._owned(home, self._sample)):
                 folders = [folder for folder in folders if folder.path.startswith(usual) or folder.path == own]

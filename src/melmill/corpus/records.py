@@ -102,6 +102,8 @@ class Records:
         """Its plain cells, the path of its audio, and that of the file that this was."""
         cells = {str(name): cell for name, cell in record.items()} if isinstance(record, Mapping) else {"audio": record}
         audio = cells.pop(_audio_key(cells), None)
+        if "__key__" in cells:
+            cells |= _decoded_fields(cells)
         inside = audio if isinstance(audio, Mapping) else {}
         name = inside.get("path")
         rate = next((each[key] for each in (inside, cells) for key in RATE_NAMES if each.get(key) is not None), None)
@@ -141,6 +143,17 @@ def _read_again(table: Any, column: str, row: int) -> bytes:
 
 def _file(name: str) -> str:
     return name if not name or "://" in name else os.path.abspath(os.path.expanduser(as_path(name)))
+
+
+def _decoded_fields(sample: dict[str, Any]) -> dict[str, Any]:
+    """The texts of a WebDataset's sample, which its library hands over as bytes."""
+    decoded = {}
+    for name, decode in {"txt": bytes.decode, "json": msgspec.json.decode, "cls": int}.items():
+        try:
+            decoded |= {name: decode(sample[name])} if isinstance(sample.get(name), bytes) else {}
+        except ValueError as error:
+            raise CorpusError(f"{sample['__key__']}.{name} cannot be read ({error}); give the shards' paths") from None
+    return decoded
 
 
 def _audio_key(cells: dict[str, Any]) -> str:

@@ -3,6 +3,7 @@
 import dataclasses
 import gc
 import os
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -40,6 +41,9 @@ from melmill.locations.memory import Held
 from melmill.locations.names import archive_stem, as_path, is_archive, is_shard, is_table
 
 Source = str | os.PathLike[str]
+
+_SERIES = re.compile(r"(.*)\{(\d{1,9})\.\.(\d{1,9})\}([^/]*)")  # of shards, as WebDataset names them
+_MOST_SHARDS = 1_000_000
 
 
 def read_corpus(source: Source | Iterable[Any], columns: Sequence[str] | None = None) -> Corpus:
@@ -82,7 +86,11 @@ def read_corpus(source: Source | Iterable[Any], columns: Sequence[str] | None = 
 def _reader(source: Any, columns: Sequence[str] | None) -> tuple[Callable[[Pool], Draft], str, Held | None]:
     """What reads a source, its name in messages, and what holds its audio if that has no files."""
     if isinstance(source, str | os.PathLike):
-        return partial(_read_path, path := Path(as_path(source)), columns), printable(str(path)), None
+        shards = _series(path := Path(as_path(source)))
+        read = partial(_read_list, shards, columns) if shards else partial(_read_path, path, columns)
+        return read, printable(str(path)), None
+    if hasattr(source, "iloc") and hasattr(source, "columns"):  # a DataFrame, whose items are its columns' names
+        source = source.to_dict("records")
     if isinstance(source, Iterable) and not isinstance(source, Mapping) and not hasattr(source, "with_format"):
         if not (first := list(islice(rest := iter(source), 1))):
             raise CorpusError("the list of paths is empty; give audio or video files, folders or manifests")
@@ -97,12 +105,23 @@ def _reader(source: Any, columns: Sequence[str] | None) -> tuple[Callable[[Pool]
     return (records := Records(source, columns)).read, "the records", records.held
 
 
+def _series(path: Path) -> list[Path]:
+    """The files that `train-{000..146}.tar` stands for."""
+    if not (found := _SERIES.fullmatch(str(path))) or os.path.lexists(path):
+        return []
+    start, first, last, end = found.groups()
+    if len(numbers := range(int(first), int(last) + 1)) > _MOST_SHARDS:
+        raise CorpusError(f"{printable(str(path))} names over {_MOST_SHARDS:,} files; give their folder")
+    return [Path(f"{start}{number:0{len(first)}}{end}") for number in numbers]
+
+
 @contextmanager
 def _reading(source: Path) -> Iterator[None]:
     try:
         yield
     except FileNotFoundError:
-        raise CorpusError(f"{printable(str(source))} does not exist") from None
+        remedy = "; give the folder, and not a pattern" if "*" in str(source) else ""
+        raise CorpusError(f"{printable(str(source))} does not exist{remedy}") from None
     except OSError as error:
         raise CorpusError(f"cannot read {unreadable(str(source), error).detail}") from None
     except ClipError as error:

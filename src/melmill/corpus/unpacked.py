@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from itertools import groupby
+from itertools import groupby, islice
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,9 @@ from melmill.locations.contents import Member
 from melmill.locations.names import archive_stem, is_archive, is_audio, is_shard, is_table
 
 _PROBES = 32  # recordings of an archive that tell whether it has been unpacked
+_LAST = 4  # of its recordings, of which a copy has none if the unpacking was stopped
 _NAMESAKES = 200  # files of one name that are compared with each
+_SIZED = 1000  # loose recordings from which the size of all is judged
 _MANIFEST = re.compile(r"[^/]*\.(?:[ctp]sv|jsonl|scp|li?st)|[^/]*(?:list|metadata|manifest)[^/]*", re.IGNORECASE)
 _PATH_END = re.compile(r"[\s,;:'\"]|\Z")
 
@@ -35,7 +37,14 @@ class Copies:
 
     def __init__(self, folders: Sequence[Folder]) -> None:
         self.any_loose = any(folder.audio for folder in folders)
-        self._loose = Namesakes(folders)
+        self._folders, self._loose = folders, Namesakes(folders)
+
+    def size(self) -> int:
+        """About how many bytes the loose recordings have."""
+        counts = [len(folder.audio) for folder in self._folders]
+        paths = (folder.path + name for folder in self._folders for name in folder.audio)
+        sizes = list(map(_size, islice(paths, 0, None, sum(counts) // _SIZED + 1)))
+        return sum(sizes) * sum(counts) // max(1, len(sizes))
 
     def has(self, name: str, places: Sequence[str], content: Callable[[], int], size: int | None = None) -> bool:
         """One of its name is where it would be unpacked, though perhaps converted, or has its bytes."""
@@ -47,6 +56,12 @@ class Copies:
             alike = (path for path in found[:_NAMESAKES] if size is None or files.status(path).size == size)
             return any(content() == files.content(path) for path in alike)
         return False
+
+
+def _size(path: str) -> int:
+    with suppress(OSError):
+        return files.status(path).size
+    return 0
 
 
 def some_of(items: Sequence[Any]) -> Sequence[Any]:
@@ -124,7 +139,8 @@ class Unpacked:
     def unpack(self) -> None:
         while found := self._new_archives():  # again for those that they hold
             self._taken.update(found)
-            list_together({files.real(path): self._watch(path) for path in found})
+            may_be_copies = self.copies.any_loose and self.copies.size() > 0.9 * sum(map(_size, found))
+            list_together({files.real(path): self._watch(path) if may_be_copies else None for path in found})
             if wanted := {path: archive for path, id in found.items() if (archive := self._wanted(path, id))}:
                 for (path, archive), place in zip(wanted.items(), self._places(wanted), strict=True):
                     self._show(archive, place, found[path])
@@ -148,7 +164,7 @@ class Unpacked:
         inside = f"{files.real(path)}/{name}"
         return self.copies.has(name, (home, own), lambda: member.content or files.content(inside), member.size)
 
-    def _watch(self, path: str) -> Watch | None:
+    def _watch(self, path: str) -> Watch:
         """A long pass over a compressed archive is given up if its first recordings have all been unpacked."""
         verdicts: list[bool] = []
 
@@ -157,7 +173,7 @@ class Unpacked:
                 verdicts.append(self._is_copy(path, name, member))
             return len(verdicts) == _PROBES and all(verdicts)
 
-        return watch if self.copies.any_loose else None
+        return watch
 
     def _wanted(self, path: str, id: str) -> Container | None:
         real = files.real(path)
@@ -165,6 +181,10 @@ class Unpacked:
             if (archive := known.container(real)) is None:
                 return None
             is_copy = archive.was_left or self._has_been_unpacked(path, archive.contents.members)
+            if is_copy and not archive.was_left and (last := self._missing_end(path, archive.contents.members)):
+                why = f"is only partly unpacked, without {last}; unpack it again, or move it or the copy away"
+                self._problems.failures.append(Failure(id, "partly unpacked", printable(f"{real} {why}")))
+                return None
         except OSError as error:
             self._problems.failures.append(Failure(id, "unreadable", unreadable(real, error).detail))
             self._problems.unreadable.append(real)
@@ -182,6 +202,11 @@ class Unpacked:
         """Most of it, that is. People delete the bad recordings, and take out a few to listen to."""
         probes = some_of(_sound_audio(members)) if self.copies.any_loose else ()
         return 2 * sum(self._is_copy(path, name, members[name]) for name in probes) >= len(probes) > 0
+
+    def _missing_end(self, path: str, members: dict[str, Member]) -> str | None:
+        """An archive's last recording, if a copy lacks all of the last few."""
+        last = sorted(_sound_audio(members), key=lambda name: members[name].place)[-_LAST:]
+        return None if any(self._is_copy(path, name, members[name]) for name in last) else last[-1]
 
     def _useless(self, archive: Container) -> str:
         """Why nothing is lost if an archive is not read."""

@@ -21,7 +21,7 @@ FOLDER = "listings"  # of a store
 LARGEST_TEXT = 1 << 30  # bytes of one file that are kept
 MOST_TEXT = 4 << 30  # and of one archive
 GLIMPSE = 4096  # bytes that tell whether a file is text
-_FORMAT = 1  # raise it when the same archive would be listed otherwise
+_FORMAT = 2  # raise it when the same archive would be listed otherwise
 _CREDENTIALS = re.compile(
     rb"://(?:[^/\s\"@]{0,99}:[^\s\"@]{1,200}@|[^\s\"]{0,2000}?[?&][\w-]{0,20}(?i:sig|credential|token|key|secret)\w*=)"
 )

@@ -16,13 +16,18 @@ from melmill.locations.names import is_audio
 
 _SAMPLE = re.compile(r"((?:.*/)?[^./]+)\.([^/]+)", re.DOTALL)
 _COMPANIONS = ("json", "txt", "cls")
+_OTHER_NAMES = {  # for a companion
+    **dict.fromkeys(("text", "transcript", "text.txt", "transcript.txt", "transcription.txt", "sentence.txt"), "txt"),
+    **dict.fromkeys(("meta.json", "metadata.json"), "json"),
+    "label.cls": "cls",
+}
 _ARRAYS = ("audio.npy", "wav.npy", "waveform.npy", "npy")
 _UNUSABLE = re.compile(r"(?:\A|/)(?:[./]|\Z)|\0")  # as an id
 
 
 def name_samples(contents: Contents) -> None:
     members, samples = contents.members, defaultdict(list)
-    if not any(name.count(".") > 1 or name.endswith(".npy") for name in members):
+    if not any(name.count(".") > 1 or name.endswith((".npy", ".text", ".transcript")) for name in members):
         return
     for found in filter(None, map(_SAMPLE.fullmatch, members)):
         samples[found[1]].append(found[2])
@@ -33,8 +38,13 @@ def name_samples(contents: Contents) -> None:
             members.update(dict.fromkeys(new, member))
 
     for key, fields in samples.items():
-        companions = [field for field in _COMPANIONS if field in fields]
-        if not (audio := [field for field in fields if is_audio("." + field)]) and "json" in fields:
+        audio = [field for field in fields if is_audio("." + field)]
+        tags = [field.rpartition(".")[0] for field in audio]
+        for field in fields if audio else ():
+            if field in _OTHER_NAMES and field.partition(".")[0] not in tags:
+                rename(f"{key}.{field}", f"{key}.{_OTHER_NAMES[field]}")
+        companions = [field for field in _COMPANIONS if f"{key}.{field}" in members]
+        if not audio and "json" in fields:
             array = next((field for field in _ARRAYS if field in fields), None)
             if array and (notes := members[f"{key}.json"]).text >= 0 and (rate := _rate(contents.text(notes), array)):
                 members[f"{key}.{array}"].rate = rate
@@ -43,13 +53,11 @@ def name_samples(contents: Contents) -> None:
                 for field in companions:
                     rename(f"{key}.{field}", f"{id}.{field}")
         # Unless those are takes with transcripts of their own, or the companions are plainly one recording's.
-        elif companions and all("." in field for field in audio) and audio:
-            tags = [field.rpartition(".")[0] for field in audio]
-            if not any(f"{tag}.{field}" in fields for tag in tags for field in _COMPANIONS):
-                if len(audio) == 1:
-                    rename(f"{key}.{audio[0]}", f"{key}.{audio[0].rpartition('.')[2]}")
-                for field in companions if len(audio) > 1 else ():
-                    rename(f"{key}.{field}", *(f"{key}.{tag}.{field}" for tag in tags))
+        elif companions and all(tags) and not any(f"{tag}.{field}" in fields for tag in tags for field in _COMPANIONS):
+            if len(audio) == 1:
+                rename(f"{key}.{audio[0]}", f"{key}.{audio[0].rpartition('.')[2]}")
+            for field in companions if len(audio) > 1 else ():
+                rename(f"{key}.{field}", *(f"{key}.{tag}.{field}" for tag in tags))
 
 
 def _rate(notes: bytes, field: str) -> int:

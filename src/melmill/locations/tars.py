@@ -22,6 +22,7 @@ from melmill.locations.window import IN_MEMORY, Payload, SharedFile, Window, pie
 
 _BLOCK = 512
 _EMPTY = bytes(_BLOCK)
+_RECORD = 20 * _BLOCK  # what a tar is usually padded to a multiple of
 _MOST_PADDING = 16 << 20  # bytes; more zeros than this stand for what a download has yet to fetch
 _MOST_STRAYS = 1 << 30  # bytes that are searched for a header, after a damaged one
 _LONGEST_NOTE = 1 << 20  # bytes of a long name, or of a pax header
@@ -67,6 +68,16 @@ class _Stream:
             raise EOFError
         else:
             self.position = self._file.seek(position)
+
+    def is_hole(self, start: int) -> bool:
+        """Whether the zeros from `start` to here began within the member before, and are more than padding."""
+        padding = 2 * _BLOCK + max(_RECORD, self._size & -self._size)
+        if self.is_compressed or not start or self.position - start != padding + _BLOCK:
+            return False
+        self._file.seek(start - _BLOCK)
+        last = self._file.read(_BLOCK)
+        self._file.seek(self.position)
+        return last == _EMPTY
 
 
 class Tar(Archive):
@@ -145,6 +156,7 @@ class _Scan:
         self.last, self.has_ended = "", False
         self.within: Member | None = None
         self.fault: Fault | None = None
+        self._previous = Member()
 
     def headers(self, stream: _Stream) -> Iterator[tuple[str, bytes, str, Member]]:
         """Each entry's name, kind, link and member. Tars that were joined end to end are one."""
@@ -170,7 +182,7 @@ class _Scan:
             target = notes.get(b"linkpath") or _string(header[157:257])
             yield os.fsdecode(name.removeprefix(b"/")), kind, os.fsdecode(target), member
             stream.skip_to(stream.position + -member.size % _BLOCK)
-            notes = {}
+            notes, self._previous = {}, member
 
     def _header(self, stream: _Stream) -> bytes | None:
         """The next one, past any padding or damage."""
@@ -179,6 +191,9 @@ class _Scan:
             if block == _EMPTY:
                 zeros += _BLOCK
                 self.has_ended = True
+                if stream.is_hole(start):  # as a download that makes its file at full size leaves
+                    self._previous.problem = "its archive has only zeros for the end of it; download that again"
+                    self.fault = self.fault or cut_off(f"within {self.last}, where a stretch of it is only zeros")
                 if zeros > _MOST_PADDING:
                     raise EOFError
             elif _is_header(block):

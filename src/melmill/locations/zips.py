@@ -4,7 +4,9 @@ import os
 import stat
 import struct
 import zipfile
+import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import IO
 
 from melmill.locations.archive import Archive, Fault, Lister, cut_off, not_known, too_large
@@ -15,6 +17,7 @@ from melmill.locations.window import IN_MEMORY, SharedFile, Window, take
 _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
 _LOCAL_HEADER = struct.Struct("<4s22xHH")  # its mark, and the lengths of the name and the extra field
 _ENCRYPTED, _UTF8 = 1, 0x800  # flags
+_UNICODE_PATH = b"up"  # the mark of an extra field
 _LONGEST_LINK = 4096
 _SPLIT = "is the last piece of a split zip; join them with `zip -s 0 NAME.zip --out WHOLE.zip`"
 
@@ -78,9 +81,19 @@ def _entries(file: IO[bytes]) -> list[zipfile.ZipInfo]:
 
 
 def _name(entry: zipfile.ZipInfo) -> str:
-    """A name that is not marked as UTF-8 keeps its bytes, as a file's would. Most are UTF-8 all the same."""
-    name = entry.filename if entry.flag_bits & _UTF8 else os.fsdecode(entry.filename.encode("cp437"))
+    name = entry.orig_filename if entry.flag_bits & _UTF8 else _unmarked_name(entry)
     return name.replace("\\", "/") if entry.create_system == 0 else name  # as some programs for Windows write them
+
+
+def _unmarked_name(entry: zipfile.ZipInfo) -> str:
+    """One from Windows is in code page 437, as the format says, unless it is UTF-8. Others keep their bytes."""
+    written = entry.orig_filename.encode("cp437")
+    at = entry.extra.find(b"\1" + zlib.crc32(written).to_bytes(4, "little"), 4)  # the field's version, and its check
+    if at > 0 and entry.extra[at - 4 : at - 2] == _UNICODE_PATH:
+        written = entry.extra[at + 5 : at + int.from_bytes(entry.extra[at - 2 : at], "little")] or written
+    with suppress(UnicodeDecodeError):
+        return written.decode()
+    return entry.orig_filename if entry.create_system == 0 else os.fsdecode(written)
 
 
 def _open(file: IO[bytes], member: Member) -> zipfile.ZipExtFile:
