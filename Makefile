@@ -6,9 +6,9 @@ BENCHMARKS ?= kernel review pitch pipeline scale reading buckets encoders dialog
 .PHONY: demo test bench
 
 demo: $(VENV)/.core
-	$(BIN)/melmill build examples/speech demo-store -f whisper -f pitch:grid=whisper
-	$(BIN)/melmill info demo-store
-	$(BIN)/melmill report demo-store -o demo-report.html
+	$(BIN)/python examples/recordings.py demo-recordings
+	$(BIN)/melmill build demo-recordings demo --cut silence -f whisper -f pitch:grid=whisper
+	$(BIN)/melmill report demo
 
 test: $(VENV)/.dev
 	$(BIN)/ruff check .

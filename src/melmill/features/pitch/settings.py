@@ -19,9 +19,7 @@ REAPER_SETTINGS = {"f0_interval": "frame_period", "uv_interval": "inter_pulse", 
 class Tracking(msgspec.Struct, frozen=True):
     """What is measured, and how it is written."""
 
-    method: Literal["autocorrelation", "reaper"] = (
-        "autocorrelation"  # melmill's own tracker, or REAPER, which needs the reaper extra
-    )
+    method: Literal["autocorrelation", "reaper"] = "autocorrelation"  # melmill's own, or REAPER from its extra
     fmin: Hertz | None = None  # Hz; None is 45, or 40 for REAPER
     fmax: Hertz | None = None  # Hz, at most a third of the rate; None is 1100, or 500 for REAPER
     log: bool = False  # ln(Hz), still 0 where unvoiced
