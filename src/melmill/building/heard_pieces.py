@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from melmill.corpus.clip import Clip
-from melmill.corpus.text import span_id
+from melmill.corpus.seconds import span_id
 from melmill.errors import ClipError
 from melmill.features.columns import digest
 from melmill.features.cuts.spans import Cuts, Span

@@ -21,8 +21,8 @@ from melmill.building.summary import Cutting, Summary
 from melmill.building.task import changed_error
 from melmill.corpus.books import Books
 from melmill.corpus.clip import NO_CLIPS, Clip, Corpus, Failure
-from melmill.corpus.folder import speaker_of
-from melmill.corpus.text import span_id
+from melmill.corpus.folder_names import speaker_of
+from melmill.corpus.seconds import span_id
 from melmill.errors import SettingError
 from melmill.features import cuts as cutters
 from melmill.features.cuts.spans import Cuts, Span

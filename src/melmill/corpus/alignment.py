@@ -6,7 +6,8 @@ from itertools import groupby
 from typing import NamedTuple
 
 from melmill.corpus.pauses import MFA_SILENCE, NO_WORD, is_silence, may_be_silence
-from melmill.corpus.text import numbered_lines, printable, read_text, seconds
+from melmill.corpus.seconds import seconds
+from melmill.corpus.text import numbered_lines, printable, read_text
 from melmill.corpus.textgrid import Interval, Tier, read_textgrid, tidy, tier_labels
 from melmill.errors import ClipError
 

@@ -13,9 +13,9 @@ from xxhash import xxh3_64_intdigest
 
 from melmill.backlog import Backlog
 from melmill.corpus.clip import Clip, Corpus
+from melmill.corpus.disk import Listing
 from melmill.corpus.folder import Names, split_extension
 from melmill.corpus.hashes import Index, repeated, shared
-from melmill.corpus.locate import Listing
 from melmill.corpus.text import printable
 from melmill.errors import ClipError, CorpusError
 from melmill.locations import files

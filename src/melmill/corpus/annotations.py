@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import msgspec
 
 from melmill.corpus.cues import Cue, checked
+from melmill.corpus.seconds import seconds
 from melmill.corpus.segments import LONGEST_WORD, NotSegmentsError, cues_of, find_header, stm_rows, table_rows
-from melmill.corpus.text import printable, read_text, seconds
+from melmill.corpus.text import printable, read_text
 from melmill.corpus.textgrid import Interval, read_textgrid, tier_labels
 from melmill.corpus.wording import is_sentence, spoken
 from melmill.errors import ClipError

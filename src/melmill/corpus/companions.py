@@ -8,19 +8,15 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from melmill.corpus.folder import Folder, Names, is_role, list_folder, split_extension, walk
+from melmill.corpus.folder import Folder, Names, list_folder, split_extension, walk
+from melmill.corpus.folder_names import is_role
 from melmill.corpus.hashes import Lookup
 from melmill.corpus.kaldi import is_kaldi
-from melmill.corpus.keyed import TRANSCRIPTS_NAME, KeyedLists, is_chapter
+from melmill.corpus.keyed import TRANSCRIPTS_NAME, KeyedLists
 from melmill.corpus.layouts import Layout, groups_of, layout_of, notes_of
-from melmill.corpus.sidecars import (
-    OTHER_SUBTITLES,
-    TRANSCRIPT_EXTENSIONS,
-    Namesakes,
-    Recordings,
-    Sidecar,
-    find_sidecars,
-)
+from melmill.corpus.librispeech import is_chapter
+from melmill.corpus.namesakes import Namesakes, Recordings
+from melmill.corpus.sidecars import OTHER_SUBTITLES, TRANSCRIPT_EXTENSIONS, Sidecar, find_sidecars
 from melmill.locations import files
 
 _AUDIO_FOLDER = re.compile(r"wav|audio|clip|flac|mp3", re.IGNORECASE)

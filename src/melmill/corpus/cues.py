@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from melmill.corpus.text import check_span, span_id
+from melmill.corpus.seconds import check_span, span_id
 from melmill.errors import ClipError
 
 

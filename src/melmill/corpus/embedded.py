@@ -14,15 +14,17 @@ import numpy as np
 from melmill.corpus.block import Block, label
 from melmill.corpus.clip import UNUSED, Failure
 from melmill.corpus.columns import IGNORED, find_columns, given_names
-from melmill.corpus.folder import Folder, Names, is_audio, split_extension, split_in
+from melmill.corpus.disk import Disk
+from melmill.corpus.folder import Folder, Names, is_audio, split_extension
+from melmill.corpus.folder_names import split_in
 from melmill.corpus.hashes import chained, hashes, repeated, shared
-from melmill.corpus.locate import Disk, Locator
+from melmill.corpus.locate import Locator
 from melmill.corpus.manifest import AMBIGUOUS, read_table
+from melmill.corpus.namesakes import Namesakes
 from melmill.corpus.objects import as_json
 from melmill.corpus.part import Part
 from melmill.corpus.pool import Pool
 from melmill.corpus.recognise import has_usual_name
-from melmill.corpus.sidecars import Namesakes
 from melmill.corpus.sniff import find_text
 from melmill.corpus.table import Table
 from melmill.corpus.text import printable, unreadable

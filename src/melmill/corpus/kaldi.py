@@ -6,12 +6,14 @@ from typing import Any
 
 from melmill.backlog import batches
 from melmill.corpus.clip import UNLISTED, Clip
+from melmill.corpus.disk import Disk
 from melmill.corpus.folder import Folder
 from melmill.corpus.hashes import Lookup
-from melmill.corpus.locate import Disk, Locator, spread
+from melmill.corpus.locate import Locator
 from melmill.corpus.part import Part, Rows
 from melmill.corpus.pool import Pool
-from melmill.corpus.text import check_span, keyed_lines, seconds
+from melmill.corpus.seconds import check_span, seconds
+from melmill.corpus.text import keyed_lines, spread
 from melmill.corpus.times import parse_channel
 from melmill.errors import ClipError
 from melmill.locations import files

@@ -8,14 +8,13 @@ from typing import NamedTuple
 
 import msgspec
 
-from melmill.corpus.clip import UNUSED, Clip
-from melmill.corpus.folder import EMOTION, MENTIONS_AUDIO, Folder, place_of, speaker_of, split_extension, split_of
+from melmill.corpus.clip import UNUSED
+from melmill.corpus.folder import MENTIONS_AUDIO, Folder, split_extension
+from melmill.corpus.folder_names import EMOTION, place_of, split_of
 from melmill.corpus.hashes import Lookup
-from melmill.corpus.layouts import Said, columns_of, groups_of, layout_of
-from melmill.corpus.part import OWN, Part, Rows
-from melmill.corpus.pool import Pool
-from melmill.corpus.sidecars import Recordings
-from melmill.corpus.text import keyed_lines, numbered, printable, read_head, read_lines
+from melmill.corpus.layouts import Said
+from melmill.corpus.namesakes import Recordings
+from melmill.corpus.text import numbered, printable, read_head, read_lines
 from melmill.corpus.wording import is_sentence, spoken
 from melmill.errors import ClipError
 
@@ -197,25 +196,3 @@ def _is_list(path: str, find: Find, named_so: bool) -> bool:
     sentences = 2 * len({row.text for row in hits if is_sentence(row.text)}) >= len(hits)
     no_prose = all(_NO_WORD.match(row.key) for row in hits) or 2 * len(hits) >= len(rows) > 1
     return named_so or (sentences and no_prose)
-
-
-def is_chapter(name: str) -> bool:
-    return name[-10:].lower() == ".trans.txt"
-
-
-def read_chapter(folder: Folder, name: str, pool: Pool) -> Part:
-    """LibriSpeech's list is its manifest too: it gives the ids, and says which files there should be."""
-    files = {split_extension(audio)[0]: audio for audio in folder.audio}
-    layout = layout_of(folder)
-    columns = columns_of((layout and groups_of(layout, folder, folder.audio[0])) or {}) or None
-
-    def clip(id: str, text: str) -> Clip:
-        reader, dash, _ = id.partition("-")
-        path = folder.path + files.get(id, id + ".flac")
-        return Clip(id, path, reader if dash else speaker_of(folder.path), text or None, extra=columns)
-
-    rows = Rows(pool, path := folder.path + name)
-    rows.add_each((number, clip(id, text)) for number, id, text in keyed_lines(path))
-    part = rows.part(path, "LibriSpeech")
-    part.rank = OWN
-    return part

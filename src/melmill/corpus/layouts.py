@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from melmill.corpus.folder import Folder, split_extension, split_of
+from melmill.corpus.folder import Folder, split_extension
+from melmill.corpus.folder_names import split_of
 
 Said = tuple[str, dict[str, str]]  # a text, and further columns
 

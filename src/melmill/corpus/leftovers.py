@@ -7,12 +7,14 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 
 from melmill.corpus.clip import UNUSED, Clip, Failure
-from melmill.corpus.folder import MENTIONS_AUDIO, Folder, place_of, split_extension
+from melmill.corpus.folder import MENTIONS_AUDIO, Folder, split_extension
+from melmill.corpus.folder_names import place_of
 from melmill.corpus.hashes import Index, hashes
 from melmill.corpus.kaldi import is_kaldi
 from melmill.corpus.keyed import TRANSCRIPTS_NAME, is_note, keys_in
+from melmill.corpus.namesakes import Namesakes, Recordings
 from melmill.corpus.segments import find_header, has_text_column
-from melmill.corpus.sidecars import DOCUMENTS, OTHER_SUBTITLES, TRANSCRIPT_EXTENSIONS, Namesakes, Recordings, head_of
+from melmill.corpus.sidecars import DOCUMENTS, OTHER_SUBTITLES, TRANSCRIPT_EXTENSIONS, head_of
 from melmill.corpus.subtitles import SUBTITLE_EXTENSIONS
 from melmill.corpus.text import printable, read_text
 from melmill.corpus.wording import has_words

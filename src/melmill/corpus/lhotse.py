@@ -7,12 +7,13 @@ import msgspec
 
 from melmill.backlog import batches
 from melmill.corpus.clip import UNLISTED, Clip
+from melmill.corpus.disk import Disk
 from melmill.corpus.hashes import Lookup
-from melmill.corpus.locate import Disk, Locator
+from melmill.corpus.locate import Locator
 from melmill.corpus.objects import Objects, Row
 from melmill.corpus.part import DERIVED, Part, Rows
 from melmill.corpus.pool import Pool
-from melmill.corpus.text import after, check_span, seconds
+from melmill.corpus.seconds import after, check_span, seconds
 from melmill.errors import ClipError
 
 _SAVE_AUDIO = "write it out with Lhotse's save_audios() first"

@@ -11,12 +11,13 @@ from itertools import chain, takewhile
 from melmill.corpus.block import Block
 from melmill.corpus.columns import find_columns
 from melmill.corpus.delimited import LONGEST_LINE, TOP_LINES, Delimited, Header, cells_of
+from melmill.corpus.disk import Disk
 from melmill.corpus.folder import is_audio, split_extension
 from melmill.corpus.hashes import hashes, repeated
-from melmill.corpus.locate import Disk, count_found, spread
+from melmill.corpus.locate import count_found
 from melmill.corpus.roles import guess_names, kind_of
 from melmill.corpus.table import Table
-from melmill.corpus.text import Chunks, printable, read_lines, split_name
+from melmill.corpus.text import Chunks, printable, read_lines, split_name, spread
 from melmill.errors import ClipError
 from melmill.locations import files
 

@@ -22,15 +22,17 @@ from melmill.corpus.annotations import (
 )
 from melmill.corpus.clip import UNUSED, Clip, Failure
 from melmill.corpus.companions import Companions
-from melmill.corpus.folder import Folder, Names, speaker_of, split_extension
+from melmill.corpus.folder import Folder, Names, split_extension
+from melmill.corpus.folder_names import speaker_of
 from melmill.corpus.hashes import hashes, shared
 from melmill.corpus.keyed import Listed
 from melmill.corpus.layouts import columns_of, groups_of
 from melmill.corpus.pool import Pool
+from melmill.corpus.seconds import span_id
 from melmill.corpus.sidecars import ANNOTATION_EXTENSIONS, CLASS, DOCUMENTS, OTHER_SUBTITLES, TIMED_LABELS, Sidecar
 from melmill.corpus.speaker_tags import NUMBERED_SPEAKER
 from melmill.corpus.subtitles import SUBTITLE_EXTENSIONS, read_cues
-from melmill.corpus.text import printable, read_head, read_text, span_id
+from melmill.corpus.text import printable, read_head, read_text
 from melmill.errors import ClipError
 
 _TRANSCRIPTS = {(".txt", ""): 0, (".txt", "normalized"): 1, (".lab", ""): 2}  # by extension and tag, best first

@@ -13,12 +13,14 @@ from msgspec.structs import replace
 from melmill.corpus.block import Block
 from melmill.corpus.cells import CellTypes
 from melmill.corpus.clip import Clip
-from melmill.corpus.folder import all_audio, has_role, is_audio, speaker_of, split_extension, without_audio_extension
+from melmill.corpus.folder import all_audio, is_audio, split_extension, without_audio_extension
+from melmill.corpus.folder_names import has_role, speaker_of
 from melmill.corpus.hashes import hashes, shared
 from melmill.corpus.part import Part, Rows, id_prefix
 from melmill.corpus.pool import Pool
+from melmill.corpus.seconds import span_id
 from melmill.corpus.table import Table
-from melmill.corpus.text import printable, span_id
+from melmill.corpus.text import printable
 from melmill.corpus.times import Times, parse_channel, set_aside_times_of_cut_clips
 from melmill.errors import ClipError
 from melmill.locations import files

@@ -13,3 +13,8 @@ def normalised(text: str, form: Literal["NFC", "NFD", "NFKC", "NFKD"] = "NFC") -
     if len(text) <= 256 or text.isascii():
         return unicodedata.normalize(form, text)
     return "".join(unicodedata.normalize(form, piece) for piece in _PIECE.findall(text))
+
+
+def folded(name: str) -> str:
+    """The same for all names that differ only in letter case or normal form."""
+    return name.lower() if name.isascii() else normalised(name).casefold()

@@ -14,9 +14,8 @@ from melmill.backlog import batches
 from melmill.corpus.block import BadRow, Block
 from melmill.corpus.columns import Columns, find_columns
 from melmill.corpus.folder import is_audio
-from melmill.corpus.locate import spread
 from melmill.corpus.roles import kind_of
-from melmill.corpus.text import Chunks, numbered, printable, unreadable
+from melmill.corpus.text import Chunks, numbered, printable, spread, unreadable
 from melmill.errors import ClipError
 from melmill.locations import files
 

@@ -12,14 +12,16 @@ from melmill.corpus.clip import UNUSED, Failure
 from melmill.corpus.columns import given_names
 from melmill.corpus.combine import with_split
 from melmill.corpus.commonvoice import NOTES, SPLITS, read_common_voice
-from melmill.corpus.folder import MENTIONS_AUDIO, Folder, is_audio, is_role, list_folder, split_in, split_of
+from melmill.corpus.disk import Disk
+from melmill.corpus.folder import MENTIONS_AUDIO, Folder, is_audio, list_folder
+from melmill.corpus.folder_names import is_role, split_in, split_of
 from melmill.corpus.kaldi import is_job, is_kaldi, read_kaldi
 from melmill.corpus.keyed import is_about_something_else
-from melmill.corpus.locate import Disk, count_found
+from melmill.corpus.locate import count_found
 from melmill.corpus.manifest import AMBIGUOUS, read_table
+from melmill.corpus.namesakes import Namesakes
 from melmill.corpus.part import DERIVED, OWN, SPLIT_ONLY, Part, Unread
 from melmill.corpus.pool import Pool
-from melmill.corpus.sidecars import Namesakes
 from melmill.corpus.sniff import JSON_EXTENSIONS, Sniffer
 from melmill.corpus.table import Table
 from melmill.corpus.text import HEAD, printable, read_head, split_name

@@ -10,7 +10,7 @@ from statistics import StatisticsError, correlation
 from typing import NamedTuple
 
 from melmill.corpus.folder import is_audio, split_extension
-from melmill.corpus.locate import spread
+from melmill.corpus.text import spread
 from melmill.corpus.wording import SENTENCE_END
 
 # A column is of the first kind that nearly all its values fit, else of sentences or of words.

@@ -7,9 +7,10 @@ from contextlib import suppress
 from itertools import takewhile
 
 from melmill.backlog import batches
-from melmill.corpus.folder import Folder, is_audio, split_extension, split_of, walk
-from melmill.corpus.normal_form import normalised
-from melmill.corpus.sidecars import Namesakes
+from melmill.corpus.folder import Folder, is_audio, split_extension, walk
+from melmill.corpus.folder_names import split_of
+from melmill.corpus.namesakes import Namesakes
+from melmill.corpus.normal_form import folded
 from melmill.corpus.text import printable, split_name
 from melmill.errors import ClipError
 
@@ -39,9 +40,9 @@ class Trees:
 
 def may_hold(folders: Sequence[Folder], names: Sequence[str]) -> bool:
     """Whether any audio in some folders could have one of a few names. This is far quicker than an index."""
-    openings = {_folded(name.rpartition("/")[2]).partition(".")[0] for name in names}
+    openings = {folded(name.rpartition("/")[2]).partition(".")[0] for name in names}
     batched = (batch for folder in folders for batch in batches(folder.audio))
-    return not all(openings.isdisjoint(_folded(".".join(batch)).split(".")) for batch in batched)
+    return not all(openings.isdisjoint(folded(".".join(batch)).split(".")) for batch in batched)
 
 
 class Search:
@@ -86,12 +87,8 @@ class Search:
     def _matches(self, name: str) -> list[str]:
         """The files whose paths end as `name` does. Of one folder's, the one of its very name, or else any."""
         way, _, last = name.removeprefix("./").rpartition("/")
-        ending = _folded(f"/{way}/" if way else "/")
+        ending = folded(f"/{way}/" if way else "/")
         found = self._audio.loosely(split_extension(last)[0] if is_audio(last) else last) if last else []
-        found = [(folder, file) for folder, file in found if not way or _folded(folder.path).endswith(ending)]
+        found = [(folder, file) for folder, file in found if not way or folded(folder.path).endswith(ending)]
         found.sort(key=lambda each: (each[1] == last, split_extension(each[1])[1] in (".flac", ".wav")))
         return sorted({folder.path: folder.path + file for folder, file in found}.values())
-
-
-def _folded(path: str) -> str:
-    return normalised(path).casefold()

@@ -12,7 +12,7 @@ from melmill.corpus.captions import Caption, without_lingering
 from melmill.corpus.columns import find_columns
 from melmill.corpus.cues import Cue, checked
 from melmill.corpus.delimited import LONGEST_LINE, TOP_LINES, Header, cells_of
-from melmill.corpus.text import after, seconds
+from melmill.corpus.seconds import after, seconds
 from melmill.corpus.wording import is_sentence
 from melmill.errors import ClipError
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from melmill.corpus.combine import clashing, prefixed
-from melmill.corpus.folder import speakers_folder
+from melmill.corpus.folder_names import speakers_folder
 from melmill.corpus.hashes import chained, firsts
 from melmill.corpus.pool import Draft, Pool
 from melmill.corpus.text import printable

@@ -8,10 +8,11 @@ from functools import partial
 from melmill.corpus.block import Block
 from melmill.corpus.columns import find_columns
 from melmill.corpus.delimited import LONGEST_LINE, TOP_LINES, Delimited, Header, cells_of
+from melmill.corpus.disk import Disk
 from melmill.corpus.folder import MENTIONS_AUDIO, is_audio
 from melmill.corpus.lhotse import lhotse_kind
 from melmill.corpus.lists import NAME_AND_BAR, add_fairseq_text, parse_list
-from melmill.corpus.locate import Disk, Locator, count_found
+from melmill.corpus.locate import Locator, count_found
 from melmill.corpus.objects import Objects, blocks_of, json_objects, parquet_blocks
 from melmill.corpus.roles import kind_of
 from melmill.corpus.table import Table

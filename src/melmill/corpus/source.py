@@ -22,8 +22,8 @@ from melmill.corpus.companions import Companions
 from melmill.corpus.embedded import Embedded, Tables, split_of_table
 from melmill.corpus.folder import Folder, Names, Tree, is_audio, list_folder, split_extension
 from melmill.corpus.hashes import Index, chained, firsts, hashes
-from melmill.corpus.keyed import is_chapter, read_chapter
 from melmill.corpus.leftovers import Leftovers, why_not_opened
+from melmill.corpus.librispeech import is_chapter, read_chapter
 from melmill.corpus.loose import Loose
 from melmill.corpus.part import Part, Unread
 from melmill.corpus.pool import Draft, Pool

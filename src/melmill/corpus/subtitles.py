@@ -6,8 +6,8 @@ from itertools import accumulate
 
 from melmill.corpus.captions import Caption, said_once
 from melmill.corpus.cues import Cue, checked
+from melmill.corpus.seconds import seconds
 from melmill.corpus.speaker_tags import with_speakers
-from melmill.corpus.text import seconds
 from melmill.errors import ClipError
 
 SUBTITLE_EXTENSIONS = (".srt", ".vtt")

@@ -8,10 +8,10 @@ from typing import Self
 from melmill.corpus.block import Block
 from melmill.corpus.columns import IGNORED, Columns, find_columns
 from melmill.corpus.delimited import Delimited
-from melmill.corpus.locate import Locator, spread
+from melmill.corpus.locate import Locator
 from melmill.corpus.objects import Objects
 from melmill.corpus.roles import Layout
-from melmill.corpus.text import printable, split_name
+from melmill.corpus.text import printable, split_name, spread
 from melmill.errors import ClipError
 
 _SHOWN = 200  # characters of a row in a message

@@ -1,15 +1,14 @@
-"""Text as corpora hold it: UTF-8 files, file names and times."""
+"""Text as corpora hold it: UTF-8 files of any size, and the names of files."""
 
 import gzip
 import io
-import math
 import os
 import re
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 from melmill.errors import ClipError
 from melmill.locations import files
@@ -19,13 +18,12 @@ Chunks = Callable[[], Iterable[list[str]]]  # gives the lines of a file from its
 
 LARGEST = 4 << 30  # bytes of text that are held at once: a line, or a file that is one JSON value
 HEAD = 1 << 14  # characters that tell what a file is
-LATEST = 1e9  # seconds; 31 years, so anything later is a date or a count of samples
 
-_CLOCK = re.compile(r"(?:(\d{1,6}):)?(\d{1,6}):([0-5]?\d)(?:[.,](\d{1,12}))?")
-_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
 _SMALL = 1 << 14  # bytes
 _CHUNK = 1 << 18  # characters
 _SAMPLED = 100  # lines from the top of a file, and at least as many from the rest
+_SPREAD = 50  # items from all over a manifest
+_Item = TypeVar("_Item")
 _ESCAPED = re.compile("[\udc80-\udcff]")
 
 
@@ -88,6 +86,11 @@ def sample_lines(chunks: Iterable[list[str]]) -> list[str]:
         while len(rest) > 2 * _SAMPLED:
             rest, step = rest[::2], 2 * step
     return top + rest
+
+
+def spread(items: Sequence[_Item]) -> list[_Item]:
+    """The first few items of a manifest and some from all over it, to judge the whole by."""
+    return [*items[:10], *items[10 :: len(items) // _SPREAD + 1]]
 
 
 def read_head(path: str) -> str:
@@ -164,35 +167,3 @@ def keyed_lines(path: str) -> Iterator[tuple[int, str, str]]:
     for number, line in numbered(read_lines(path)):
         key, *rest = line.split(None, 1)
         yield number, key, rest[0] if rest else ""
-
-
-def seconds(value: object, *, decimal_comma: bool = False) -> float:
-    """A time written as 75.5, 75,5 or 01:15.5. Unless `decimal_comma` is known, 1,234 is refused as ambiguous."""
-    text = str(value).strip()
-    if ":" in text and (clock := _CLOCK.fullmatch(text)):
-        hours, minutes, whole, fraction = clock.groups("0")
-        return float(f"{int(hours) * 3600 + int(minutes) * 60 + int(whole)}.{fraction}")
-    if "," in text and not decimal_comma and _THOUSANDS.fullmatch(text):
-        raise ClipError("bad time", f"{text!r} could be a fraction or thousands; write it with a decimal point or none")
-    try:
-        time = float(text.replace(",", "."))
-    except ValueError:
-        time = math.nan
-    if not 0 <= time < LATEST:
-        raise ClipError("bad time", f"{text[:40]!r} is not a time in the recording; write seconds, as in 12.5")
-    return time
-
-
-def after(start: float, duration: float) -> float:
-    """`start + duration` as written: 0.1 and 0.2 give 0.3, the same time as an end written 0.3."""
-    return round(start + duration, 9)
-
-
-def check_span(start: float | None, end: float | None) -> None:
-    if end is not None and end <= (start or 0):
-        raise ClipError("bad time", f"it ends at {end} s, which is not after its start at {start or 0} s")
-
-
-def span_id(recording: str, start: float | None, end: float | None) -> str:
-    """An id for a stretch that has none. Times in milliseconds, unlike a count, survive edits to its neighbours."""
-    return f"{recording}_{round(1000 * (start or 0)):08d}-" + ("end" if end is None else f"{round(1000 * end):08d}")

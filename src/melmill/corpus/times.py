@@ -10,8 +10,9 @@ from typing import Any
 
 from melmill.corpus.block import Block, label
 from melmill.corpus.columns import Columns, find_columns
+from melmill.corpus.seconds import LATEST, after, check_span, seconds
 from melmill.corpus.table import Table
-from melmill.corpus.text import LATEST, after, check_span, seconds, unreadable
+from melmill.corpus.text import unreadable
 from melmill.errors import ClipError
 
 _CHANNEL = re.compile(r"(\d{1,4})(\.0)?")  # pandas writes 1.0 in a column that has gaps

@@ -13,10 +13,11 @@ from msgspec.structs import replace
 
 from melmill.corpus.clip import UNUSED, Clip, Failure
 from melmill.corpus.combine import clashing
-from melmill.corpus.folder import Folder, Names, Tree, split_extension, split_in, walk
+from melmill.corpus.folder import Folder, Names, Tree, split_extension, walk
+from melmill.corpus.folder_names import split_in
 from melmill.corpus.hashes import hashes
+from melmill.corpus.namesakes import Namesakes
 from melmill.corpus.pool import Draft, Pool
-from melmill.corpus.sidecars import Namesakes
 from melmill.corpus.text import printable, unreadable
 from melmill.errors import ClipError, CorpusError
 from melmill.locations import files, known, runs

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from melmill.corpus.normal_form import normalised
-from melmill.corpus.text import numbered_lines, printable, read_text, seconds
+from melmill.corpus.seconds import seconds
+from melmill.corpus.text import numbered_lines, printable, read_text
 from melmill.errors import ClipError
 from melmill.locations import files
 
