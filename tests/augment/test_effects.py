@@ -125,6 +125,25 @@ def test_a_room_at_another_rate_keeps_its_echoes_times(store, tmp_path):
     assert lags.argmax() == 0 and lags[100:].argmax() == 1500 and lags[1600] / lags[0] == pytest.approx(1 / 3, abs=0.03)
 
 
+def test_noises_among_the_rooms_are_named_and_left_out(store, tmp_path, caplog):
+    write_audio(tmp_path / "hall.wav", noise(48_000, 1) * np.geomspace(1, 0.03, 48_000))  # it rings for 6 s
+    alone = heard(store, Reverb(tmp_path))
+    for n in range(4):
+        write_audio(tmp_path / f"{n}_noise_largeroom.wav", noise(48_000, n))
+    np.testing.assert_equal(heard(store, Reverb(tmp_path)), alone)
+    assert "0_noise_largeroom.wav: it does not die away" in caplog.text
+
+
+def test_a_list_of_folders_and_files_is_as_one_folder(store, tmp_path):
+    for n, name in enumerate(["a/1.wav", "a/2.wav", "b/3.wav"]):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        write_audio(tmp_path / name, noise(9000, n))
+    listed = Noise([tmp_path / "b/3.wav", str(tmp_path / "a")])
+    np.testing.assert_equal(heard(store, listed), heard(store, Noise(tmp_path)))
+    with pytest.raises(SettingError, match="is a store"):
+        Noise([tmp_path, store.path])
+
+
 def test_a_function_is_an_augmentation(store):
     def flipped(samples, rate):
         samples *= -rate / 16000

@@ -4,7 +4,7 @@ import logging
 import math
 import os
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -20,9 +20,10 @@ from melmill.store.folder import is_store
 from melmill.store.reader import open
 from melmill.store.view import Store
 
-Source = Store | str | os.PathLike[str]
+Source = Store | str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 _WHOLE_SECONDS = 30  # a longer recording is read a stretch at a time, and cannot be an impulse response
+_DECAY_SECONDS = 2  # a longer response has little of its energy in its second half, even in a cathedral
 _MEMORY = 128 << 20  # bytes kept for each source, in each worker
 _MARGIN_SECONDS = 0.02  # read on each side of a stretch, for the resampler to settle
 _QUIETEST = 1e-15  # an energy below that of one step of 24-bit audio
@@ -30,20 +31,15 @@ _DRAWS = 1000
 
 
 class Sounds:
-    """The recordings of a folder, a file or a store. Those that are silent or unreadable are named once, and left out.
+    """The recordings of folders and files, or of a store. The silent and the unreadable are named once, and left out.
 
     `prepare` makes what is kept of a whole recording, from its samples and rate: an array, and whatever goes with it.
     """
 
     def __init__(self, owner: str, source: Source, prepare: Callable[[np.ndarray, int], Any] | None = None) -> None:
-        if not isinstance(source, Store | str | os.PathLike):
-            raise SettingError(f"{owner}: source={source!r} is not valid; give a folder or a store")
-        source = source if isinstance(source, Store) else Path(source).expanduser().resolve()
         self._owner, self._prepare = owner, prepare
-        self._where = source.path if isinstance(source, Store) else source
-        self._shelf = (
-            _Files(owner, source) if isinstance(source, Path) and not _is_store(source) else _Stored(owner, source)
-        )
+        self._shelf = _shelf(owner, source)
+        self._where = self._shelf.where
         self._sizes: dict[int, tuple[int, int] | None] = {}  # samples and rate, or None for one that is left out
         self._kept: OrderedDict[tuple[int, int], Any] = OrderedDict()
         self._bytes = 0
@@ -98,6 +94,8 @@ class Sounds:
             return self._leave_out(index, error)
         if not _heard(samples):
             return self._leave_out(index, "it is silent, or not finite")
+        if self._prepare and _is_sustained(samples, own_rate):  # RIRS_NOISES keeps noises among its rooms
+            return self._leave_out(index, "it does not die away, so it is no impulse response")
         if self._prepare and own_rate != rate:  # a response may peak at once, and the resampler rings before that
             samples = np.pad(samples, round(_MARGIN_SECONDS * own_rate))
         if not _heard(samples := resample(samples, own_rate, rate)):
@@ -121,6 +119,22 @@ class Sounds:
         return _looped(samples, 0.5 if len(samples) >= count else share, count) if len(samples) else None
 
 
+def _shelf(owner: str, source: Source) -> "_Files | _Stored":
+    if isinstance(source, Store):
+        return _Stored(owner, source)
+    listed: Any = source if isinstance(source, list | tuple) else [source]
+    if not listed or not all(isinstance(each, str | os.PathLike) for each in listed):
+        raise SettingError(
+            f"{owner}: source={source!r} is not valid; give a folder or a store, or a list of folders and files"
+        )
+    paths = [Path(each).expanduser().resolve() for each in listed]
+    return _Stored(owner, paths[0]) if len(paths) == 1 and _is_store(paths[0]) else _Files(owner, paths)
+
+
+def _is_sustained(samples: np.ndarray, rate: int) -> bool:
+    return len(samples) > _DECAY_SECONDS * rate and _heard(samples[len(samples) // 2 :]) > _heard(samples) / 4
+
+
 def _is_store(path: Path) -> bool:
     try:
         return is_store(path)
@@ -141,11 +155,16 @@ def _heard(samples: np.ndarray) -> float:
 
 
 class _Files:
-    def __init__(self, owner: str, path: Path) -> None:
-        if not path.exists():
-            raise SettingError(f"{owner}: {path} does not exist; give a folder of audio, or a store")
-        found = [] if path.is_file() else walk(str(path)).folders
-        self._paths = sorted(folder.path + name for folder in found for name in folder.audio) if found else [str(path)]
+    def __init__(self, owner: str, paths: Sequence[Path]) -> None:
+        self.where, files = str(paths[0]) if len(paths) == 1 else f"the list from {paths[0]} on", set()
+        for path in paths:
+            if not path.exists():
+                raise SettingError(f"{owner}: {path} does not exist; give a folder of audio, or a store")
+            if len(paths) > 1 and path.is_dir() and _is_store(path):
+                raise SettingError(f"{owner}: {path} is a store, which cannot be in a list; give it a step of its own")
+            found = [] if path.is_file() else walk(str(path)).folders
+            files.update((folder.path + name for folder in found for name in folder.audio) if found else [str(path)])
+        self._paths = sorted(files)
 
     def __len__(self) -> int:
         return len(self._paths)
@@ -181,7 +200,7 @@ class _Stored:
         self._column = next((name for name, info in store.features.items() if info.feature == "audio"), "")
         if not self._column:
             raise SettingError(f"{owner}: the store {store.path} has no audio; build it with -f audio")
-        self._store = store.select(features=self._column)
+        self._store, self.where = store.select(features=self._column), str(store.path)
 
     def __len__(self) -> int:
         return len(self._store)

@@ -91,7 +91,7 @@ class Noise(Effect):
     Parameters
     ----------
     source
-        A folder of recordings, one recording, or a store with `audio`. Of several channels, the first is taken.
+        A folder or a recording, a list of those, or a store with `audio`. Of several channels, the first is taken.
     snr
         The clip's mean power over that of the noise, in decibels, or a range to draw it from.
     """
@@ -116,7 +116,7 @@ class Reverb(Effect):
     Parameters
     ----------
     source
-        A folder of impulse responses, one of them, or a store with `audio`. Of several channels, the first is taken.
+        Impulse responses, given as for `Noise`. Recordings that do not die away are named and left out.
     """
 
     def __init__(self, source: Source, *, p: float = 1.0) -> None:
