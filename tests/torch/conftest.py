@@ -2,6 +2,7 @@
 
 import json
 import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -31,7 +32,14 @@ def spoken(tmp_path_factory):
         rows.append({"path": f"{word}.wav", "text": word, "language": ["en-GB", "German"][n % 2], "label": n % 3})
     (root / "list.jsonl").write_text("\n".join(map(json.dumps, rows)))
     melmill.build(root / "list.jsonl", root / "store", ["whisper"])
+    melmill.build(root / "list.jsonl", root / "waves", ["wav2vec2", "audio"])
     return melmill.open(root / "store")
+
+
+@pytest.fixture(scope="session")
+def waves(spoken):
+    """The same clips, as `wav2vec2` and `audio`."""
+    return melmill.open(Path(spoken.path).with_name("waves"))
 
 
 @pytest.fixture(scope="session")

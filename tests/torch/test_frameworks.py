@@ -4,13 +4,17 @@ import json
 import os
 import socket
 from datetime import timedelta
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 
+import melmill
+from melmill.augment import Gain, SpecAugment, Speed
 from melmill.errors import SettingError
-from melmill.torch import Collate, loader
+from melmill.torch import DataCollator, loader
+from melmill.torch.labels import tokenizer_of
 
 accelerate = pytest.importorskip("accelerate")
 lightning = pytest.importorskip("lightning")
@@ -37,23 +41,32 @@ def trained(trainer, **options):
     def note(model, args, inputs):
         if model.training:
             assert inputs.keys() >= {"input_features", "attention_mask", "labels"}
-            seen.append(texts(trainer.processing_class, inputs["labels"]))
+            seen.append(texts(tokenizer_of(trainer.processing_class), inputs["labels"]))
 
     trainer.model.register_forward_pre_hook(note, with_kwargs=True)
     trainer.train(**options)
     return seen
 
 
+def stock(model, args, tokenizer, **options):
+    processor = transformers.WhisperProcessor(transformers.WhisperFeatureExtractor(), tokenizer)
+    collator = DataCollator(model, processor)
+    return transformers.Seq2SeqTrainer(model, args, data_collator=collator, processing_class=processor, **options)
+
+
 def flat(batches):
     return sorted(item for batch in batches for item in batch)
 
 
-@pytest.mark.parametrize("kind", ["store", "mix"])
+@pytest.mark.parametrize("kind", ["store", "mix", "stock"])
 def test_trainer_resumes_to_the_same_weights(spoken, tokenizer, tiny_whisper, tmp_path, kind):
     def make():
         data = spoken if kind == "store" else loader([spoken[:2], spoken[2:]], weights=[1, 1], max_clips=3)
         args = arguments(tmp_path, max_steps=9, save_strategy="steps", save_steps=5, learning_rate=0.01)
-        return Seq2SeqTrainer(tiny_whisper(dropout=0.1), args, train_dataset=data, processing_class=tokenizer)
+        model = tiny_whisper(dropout=0.1)
+        if kind == "stock":
+            return stock(model, args, tokenizer, train_dataset=spoken)
+        return Seq2SeqTrainer(model, args, train_dataset=data, processing_class=tokenizer)
 
     whole, resumed = make(), make()
     seen = trained(whole)
@@ -61,6 +74,58 @@ def test_trainer_resumes_to_the_same_weights(spoken, tokenizer, tiny_whisper, tm
     assert kind == "mix" or flat(seen[:4]) == flat(seen[4:8]) == sorted(spoken.ids)
     assert trained(resumed, resume_from_checkpoint=str(tmp_path / "checkpoint-5")) == seen[5:]
     torch.testing.assert_close(resumed.model.state_dict(), whole.model.state_dict(), rtol=0, atol=0)
+
+
+def test_the_stock_trainer_groups_by_length_and_evaluates(spoken, tokenizer, tiny_whisper, tmp_path):
+    args = arguments(
+        tmp_path, train_sampling_strategy="group_by_length", num_train_epochs=1, predict_with_generate=True
+    )
+    scored = []
+    trainer = stock(
+        tiny_whisper(),
+        args,
+        tokenizer,
+        train_dataset=spoken[:8],
+        eval_dataset=spoken[8:],
+        compute_metrics=lambda result: scored.extend(texts(tokenizer, result.label_ids)) or {},
+    )
+    lengths = trainer.get_train_dataloader().get_sampler().lengths
+    assert lengths == [len(clip["whisper"]) for clip in spoken[:8]] and flat(trained(trainer)) == sorted(spoken.ids[:8])
+    assert trainer.evaluate()["eval_loss"] > 0 and sorted(scored) == sorted(spoken.ids[8:])
+
+
+def test_the_stock_trainer_gives_a_ctc_model_what_its_processor_would(waves, tmp_path):
+    (tmp_path / "vocab.json").write_text(json.dumps({c: n for n, c in enumerate(["<pad>", *"|efghilnorstuvwx"])}))
+    tokenizer = transformers.Wav2Vec2CTCTokenizer(str(tmp_path / "vocab.json"))
+    extractor = transformers.Wav2Vec2FeatureExtractor(return_attention_mask=True)
+    sizes = {"hidden_size": 4, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 4}
+    config = transformers.Wav2Vec2Config(conv_dim=[2] * 7, num_conv_pos_embedding_groups=1, **sizes)
+    model, clips = transformers.Wav2Vec2ForCTC(config), waves[:4]
+    args = arguments(tmp_path, max_steps=1, train_sampling_strategy="group_by_length")
+    trainer = transformers.Trainer(model, args, DataCollator(model, tokenizer), clips, processing_class=extractor)
+    trainer.train()
+    inputs = extractor([clip["audio"] for clip in clips], sampling_rate=16000, padding=True, return_tensors="pt")
+    labels = tokenizer(clips.ids, padding=True, return_tensors="pt").input_ids
+    with torch.no_grad():
+        expected = model.eval()(**inputs, labels=labels.masked_fill(labels == 0, -100)).loss
+    assert trainer.evaluate(clips)["eval_loss"] == pytest.approx(float(expected), rel=1e-4)
+
+
+def test_augmented_training_resumes_and_evaluation_is_clean(spoken, waves, tokenizer, tiny_whisper, tmp_path):
+    def make(*augment):
+        data = loader(waves[:4], "whisper", max_clips=2, augment=augment)
+        args = arguments(tmp_path, max_steps=4, save_strategy="steps", save_steps=3, learning_rate=0.01)
+        trainer, heard = Seq2SeqTrainer(tiny_whisper(), args, train_dataset=data, processing_class=tokenizer), []
+        trainer.model.register_forward_pre_hook(lambda *call: heard.append(call[2]["input_features"]), with_kwargs=True)
+        return trainer, heard
+
+    (whole, heard), (resumed, again) = (make(Speed(), Gain(), SpecAugment()) for _ in range(2))
+    whole.train()
+    resumed.train(resume_from_checkpoint=str(tmp_path / "checkpoint-3"))
+    assert len(again) == 1 and torch.equal(again[0], heard[3])
+    assert len({float(clip.sum()) for batch in heard for clip in batch}) == 8  # each epoch draws afresh
+    assert whole.evaluate(waves[4:6])["eval_loss"] == pytest.approx(whole.evaluate(spoken[4:6])["eval_loss"])
+    torch.testing.assert_close(heard[-2], heard[-1])
 
 
 def test_trainers_strategies_need_no_value_read(spoken, tokenizer, tiny_whisper, tmp_path, monkeypatch):
@@ -97,9 +162,7 @@ def test_a_column_of_classes_is_the_labels(spoken, tiny_whisper, tmp_path):
 def test_a_trainer_of_ones_own_resumes_with_a_loader(spoken, tokenizer, tiny_whisper, tmp_path):
     class Own(transformers.Trainer):
         def get_train_dataloader(self):
-            return loader(
-                spoken[:6], max_clips=2, labels=tokenizer, transform=lambda b: b["whisper"] | {"labels": b["labels"]}
-            )
+            return loader(spoken[:6], max_clips=2, labels=tokenizer, model=self.model)
 
     def make():
         return Own(
@@ -114,17 +177,17 @@ def test_a_trainer_of_ones_own_resumes_with_a_loader(spoken, tokenizer, tiny_whi
 
 def test_what_cannot_work_says_what_to_write(spoken, tokenizer, tiny_whisper, tmp_path):
     model, args = tiny_whisper(), arguments(tmp_path)
-    for options in {}, {"processing_class": tokenizer}, {"data_collator": Collate(spoken)}:
-        with pytest.raises(SettingError, match=r"from melmill\.torch import Seq2SeqTrainer"):
-            transformers.Seq2SeqTrainer(model, args, train_dataset=spoken, **options)
-    with pytest.raises(SettingError, match=r"from melmill\.torch import Trainer"):
-        transformers.Trainer(model, args).evaluate(spoken)
-    with pytest.raises(SettingError, match=r"from melmill\.torch import Trainer"):
+    with pytest.raises(SettingError, match=r"import that from melmill\.torch"):
         transformers.Trainer(model, args, train_dataset=loader(spoken, max_clips=2)).train()
     with pytest.raises(SettingError, match="transform="):
         Trainer(model, args, train_dataset=spoken, data_collator=list).train()
-    with pytest.raises(SettingError, match=r"melmill\.torch\.loader\(store"):
-        lightning.Trainer(max_epochs=1, enable_checkpointing=False, **QUIET).fit(Noting(), spoken)
+    with pytest.raises(SettingError, match="share them again"):
+        accelerate.data_loader.BatchSamplerShard(loader(spoken, max_clips=2).batch_sampler, 2)
+    rows = [{"path": f"{id}.wav", "text": id, "split": split} for id, split in [("one", "train"), ("two", "test")]]
+    (listed := Path(spoken.path).with_name("splits.jsonl")).write_text("\n".join(map(json.dumps, rows)))
+    melmill.build(listed, tmp_path / "store", ["whisper"])
+    with pytest.raises(SettingError, match=r"keeps from training \(1 test\)"):
+        DataCollator(model)([melmill.open(tmp_path / "store")[0]])
     own = transformers.Trainer(
         model, args, train_dataset=spoken, data_collator=lambda clips: {"n": torch.tensor(len(clips))}
     )
@@ -216,6 +279,23 @@ def with_trainer(spoken, folder, tokenizer, model):
     }
 
 
+def with_stock_trainer(clips, folder, tokenizer, model, own):
+    class Own(transformers.Trainer):
+        def get_train_dataloader(self):
+            return loader(clips, max_clips=2, labels=tokenizer, model=self.model)
+
+    def make():
+        options = {"per_device_train_batch_size": 2, "ddp_backend": "gloo", "num_train_epochs": 1}
+        args = arguments(folder, save_strategy="steps", save_steps=1, **options)
+        if own:
+            return Own(model(), args, processing_class=tokenizer)
+        return stock(model(), args, tokenizer, train_dataset=clips)
+
+    seen = trained(make())
+    assert trained(make(), resume_from_checkpoint=str(folder / "checkpoint-1")) == seen[1:]
+    return seen
+
+
 def as_rank(rank, folder, spoken, tokenizer, model):
     early = loader(spoken, max_clips=2), loader(spoken, max_clips=2, shuffle=False)  # as Lightning's users make them
     place = {"RANK": rank, "LOCAL_RANK": rank, "WORLD_SIZE": 2, "LOCAL_WORLD_SIZE": 2, "MASTER_ADDR": "127.0.0.1"}
@@ -223,6 +303,8 @@ def as_rank(rank, folder, spoken, tokenizer, model):
     torch.set_num_threads(1)
     torch.distributed.init_process_group("gloo", f"file://{folder}/meeting", timedelta(seconds=90), 2, rank)
     seen = {"accelerate": with_accelerate(spoken, folder), "trainer": with_trainer(spoken, folder, tokenizer, model)}
+    for name, clips in ("stock", spoken[:8]), ("own", spoken[:7]):
+        seen[name] = with_stock_trainer(clips, folder / name, tokenizer, model, name == "own")
     noting, options = Noting(), {"enable_checkpointing": False, "num_sanity_val_steps": 0} | QUIET
     lightning.Trainer(max_epochs=1, strategy="ddp", devices=2, **options).fit(noting, *early)
     (folder / f"{rank}.json").write_text(
@@ -240,6 +322,8 @@ def test_two_ranks_see_each_clip_once_and_resume(spoken, tokenizer, tiny_whisper
         *zip(*(rank["accelerate"]["epochs"] for rank in ranks), strict=True),
     ]:
         assert len(first) == len(second) == 3 and flat(first + second) == clips
+    for name, count in ("stock", 8), ("own", 7):
+        assert flat(ranks[0][name] + ranks[1][name]) == sorted(spoken.ids[:count])
     for rank in ranks:
         assert rank["trainer"]["resumed"] == rank["trainer"]["epoch"][2:] and rank["trainer"]["scored"] == spoken.ids
         own = rank["accelerate"]

@@ -10,6 +10,7 @@ from melmill.errors import MissingValueError, SettingError, unknown
 from melmill.store.reading import Reading
 
 _OWN = ("id", "speaker", "text")
+_MODEL_INPUTS = ("input_features", "input_values")
 _TORCH_COLLATION = "torch.utils.data._utils.collate"  # where torch's manual says to register types
 
 
@@ -17,7 +18,8 @@ class StoredClip(Mapping[str, Any]):
     """A clip's `id`, `speaker`, `text`, features, and the corpus's further columns and annotations.
 
     A feature is read when it is first asked for. The table's other columns, such as `seconds`, can be asked for too,
-    but are not among the keys. Pickling gives a plain dict of all the keys.
+    but are not among the keys. Nor is a model's name for a front end's rows, such as `input_features`, under which
+    transformers' Trainer measures clips. Pickling gives a plain dict of all the keys.
     """
 
     def __init__(self, store: Reading, row: int) -> None:
@@ -36,6 +38,8 @@ class StoredClip(Mapping[str, Any]):
             return self._loaded[name]
         if name in self._store.columns.named:
             return self._store.columns.cell(self._row, name)
+        if column := self._given_as(name):
+            return self[column]
         raise MissingValueError(unknown("column", name, self))
 
     def __iter__(self) -> Iterator[str]:
@@ -46,7 +50,14 @@ class StoredClip(Mapping[str, Any]):
         return sum(1 for _ in self)
 
     def __contains__(self, name: object) -> bool:
-        return any(name == key for key in self)
+        return any(name == key for key in self) or self._given_as(name) is not None
+
+    def _given_as(self, name: object) -> str | None:
+        """The one front end that models know by this name."""
+        if name not in _MODEL_INPUTS:
+            return None
+        columns = [column for column in self._store.features if self._store.input_name(column) == name]
+        return columns[0] if len(columns) == 1 and self._store._has(self._row, columns[0]) else None
 
     def __reduce__(self) -> Any:
         return dict, (list(self.items()),)

@@ -88,6 +88,13 @@ class Reading(Selection):
             raise SettingError(f"{column} was made by {info.feature}, which is not a front end")
         return frontend("mel", **info.settings)  # as it was then, whatever its name means today
 
+    def input_name(self, column: str) -> str | None:
+        """What models call a front end's rows, such as `input_features`. None for any other column."""
+        from melmill.features.catalog import is_front_end
+
+        info = self._info(column)
+        return info.settings["batch_key"] if info.given is not None and is_front_end(info.feature) else None
+
     def sound(self, key: Key, column: str) -> tuple[np.ndarray, int]:
         """A clip's audio, codec tokens or front end's rows as float32 samples, and their rate.
 

@@ -1,7 +1,6 @@
 """A store as users get it: a dataset of clips, from which they select."""
 
 import copy
-import sys
 from collections.abc import Iterable, Iterator
 from numbers import Real
 from typing import Any, overload
@@ -11,7 +10,6 @@ import numpy as np
 from melmill.errors import SettingError, unknown
 from melmill.store.align import align
 from melmill.store.arrays import coded
-from melmill.store.frameworks import check_user
 from melmill.store.item import StoredClip
 from melmill.store.reading import Reading
 from melmill.store.selection import Key, Names, PositionError, bounds, is_several, names_of
@@ -36,12 +34,7 @@ class Store(Reading):
             return self.take(key)
         return StoredClip(self, self._row(key))
 
-    def __len__(self) -> int:
-        check_user(sys._getframe(1), self.features)
-        return super().__len__()
-
     def __iter__(self) -> Iterator[StoredClip]:
-        check_user(sys._getframe(1), self.features)
         return (StoredClip(self, int(row)) for row in self.index_rows)
 
     def aligned(self, key: Key, onto: str) -> dict[str, Any]:

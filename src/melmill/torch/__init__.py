@@ -9,11 +9,12 @@ require("torch", "melmill.torch")
 from melmill.torch.collate import Collate  # noqa: E402
 from melmill.torch.crops import Crops  # noqa: E402
 from melmill.torch.frontend import FrontEnd  # noqa: E402
+from melmill.torch.inputs import DataCollator  # noqa: E402
 from melmill.torch.labels import Labels  # noqa: E402
 from melmill.torch.loading import Loader, loader  # noqa: E402
 from melmill.torch.sampler import BatchSampler  # noqa: E402
 
-__all__ = ["BatchSampler", "Collate", "Crops", "FrontEnd", "Labels", "Loader", "loader"]
+__all__ = ["BatchSampler", "Collate", "Crops", "DataCollator", "FrontEnd", "Labels", "Loader", "loader"]
 
 
 def __getattr__(name: str) -> Any:

@@ -63,8 +63,8 @@ class Labels:
             fitted._limit = getattr(config, "max_target_positions", self._limit)
         return fitted
 
-    def of_batch(self, batch: Mapping[str, Any], places: Sequence[tuple[Store, int]]) -> torch.Tensor:
-        """`places` are the stores and positions of the batch's clips."""
+    def of_batch(self, batch: Mapping[str, Any], places: Sequence[tuple[Store, int | str]]) -> torch.Tensor:
+        """`places` are the stores and positions, or ids, of the batch's clips."""
         for column, inputs in batch.items():
             if isinstance(inputs, Mapping) and self._overruns(inputs):
                 longest = batch["id"][int(batch[f"{column}_lengths"].argmax())]

@@ -1,8 +1,8 @@
 """Stores to shuffled batches, and back to the same place after a restart."""
 
 import os
-import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,16 +11,17 @@ from torch.utils.data import ConcatDataset, DataLoader, Dataset
 
 from melmill.augment.augmenter import Augmenter, columns_to_load
 from melmill.errors import MissingValueError, SettingError, unknown
-from melmill.store.frameworks import USE_OUR_TRAINER
 from melmill.store.reader import open
 from melmill.store.selection import Names, names_of
 from melmill.store.view import Store
-from melmill.torch.accelerated import Preparable, is_accelerate
+from melmill.torch.accelerated import Epochs, Preparable
 from melmill.torch.ahead import feeding
 from melmill.torch.batches import Batches, Draw
 from melmill.torch.checks import duration, training_positions, whole
+from melmill.torch.inputs import features_for, input_names, model_inputs
+from melmill.torch.labels import as_labels
 from melmill.torch.mixing import Mix
-from melmill.torch.sampler import BatchSampler, called_by_accelerate
+from melmill.torch.sampler import BatchSampler
 
 _WORKER_OPTIONS = (
     *("num_workers", "pin_memory", "prefetch_factor", "persistent_workers"),
@@ -43,6 +44,7 @@ def loader(
     where: str | None = None,
     weights: Sequence[float] | None = None,
     labels: Any = None,
+    model: Any = None,
     augment: Any = None,
     crop_seconds: float | None = None,
     shuffle: bool = True,
@@ -70,6 +72,8 @@ def loader(
         Each store's share of an epoch's clips. By default an epoch has every clip once.
     labels
         A tokenizer, a processor or `Labels`, with which each clip's text becomes `batch["labels"]`.
+    model
+        Make each batch this model's keyword arguments, for `model(**batch)`. `features` is then what it takes.
     augment
         A list of steps from `melmill.augment`, and functions of `(samples, sample_rate)`, applied in that order.
     crop_seconds
@@ -93,7 +97,14 @@ def loader(
     if not (transform is None or callable(transform)):
         raise SettingError(f"transform={transform!r} is not valid; give a function of a batch")
     is_mix, stores = isinstance(store, list | tuple), []
-    for source in store if isinstance(store, list | tuple) else [store]:
+    sources = store if isinstance(store, list | tuple) else [store]
+    if model is not None:
+        names = input_names(model)
+        if features is None and sources:
+            features = features_for(_selected(sources[0], None, split, where), names)
+        transform = partial(model_inputs, names, transform)
+        labels = None if labels is None else as_labels(labels).for_model(getattr(model, "config", None))
+    for source in sources:
         chosen = _selected(source, features, split, where)
         stores.append(_usable(chosen.take(training_positions(chosen)), features))
     if not stores:
@@ -179,14 +190,12 @@ class Loader(Preparable):
         self._begun = False
         self._jobs, self._plan = jobs, plan
         self._workers = DataLoader(_Draws(), **feeding(batches, jobs, options.get("num_workers")), **options)
-        self.collate_fn = self._workers.collate_fn
+        self._clips = self.stores[0] if len(self.stores) == 1 else ConcatDataset(self.stores)  # type: ignore[arg-type]
 
     @property
-    def dataset(self) -> Any:
-        """The store, or a mix's stores end to end."""
-        if is_accelerate(sys._getframe(1)):
-            return self._workers.dataset
-        return self.stores[0] if len(self.stores) == 1 else ConcatDataset(self.stores)  # type: ignore[arg-type]
+    def iteration(self) -> int:
+        """accelerate's name for the epoch that is to come."""
+        return self.epoch + self._begun
 
     @property
     def repeated(self) -> int:
@@ -194,8 +203,8 @@ class Loader(Preparable):
         return self._jobs.batching.repeated
 
     @property
-    def batch_sampler(self) -> "_Epochs":
-        return _Epochs(self)
+    def batch_sampler(self) -> Epochs:
+        return Epochs(self)
 
     def __len__(self) -> int:
         """The batches that each rank gets in a whole epoch."""
@@ -203,7 +212,6 @@ class Loader(Preparable):
 
     def __iter__(self) -> Iterator[Any]:
         self._begin()
-        self._jobs.start = self.epoch, self._done
         for batch in self._workers:
             self._done += 1
             if self._done == len(self) and self.repeated:
@@ -214,7 +222,8 @@ class Loader(Preparable):
 
     def __getitem__(self, key: Any) -> Any:
         raise SettingError(
-            f"a loader is gone through, not indexed. {USE_OUR_TRAINER.format('Trainer', 'loader')} (or Seq2SeqTrainer)"
+            "a loader is gone through, not indexed. To give one to Trainer or Seq2SeqTrainer as a dataset, import that"
+            " from melmill.torch; transformers' own take a store, with data_collator=melmill.torch.DataCollator(...)"
         )
 
     def set_epoch(self, epoch: int) -> None:
@@ -241,10 +250,11 @@ class Loader(Preparable):
     def _settings(self) -> dict[str, Any]:
         return self._plan | {"world_size": self._jobs.batching.world_size}
 
-    def _begin(self) -> None:
+    def _begin(self, from_start: bool = False) -> "_Jobs":
         if self._begun:  # the last pass was left early
             self._move_to(self.epoch + 1)
-        self._begun = True
+        self._begun, self._jobs.start = True, (self.epoch, 0 if from_start else self._done)
+        return self._jobs
 
     def _move_to(self, epoch: int, done: int = 0) -> None:
         self.epoch, self._done, self._begun = epoch, done, False
@@ -262,30 +272,6 @@ class _Jobs:
         draws = self._mix.draws(epoch)
         for places in self.batching.batches(epoch, skip):
             yield list(map(Draw._make, draws[places].tolist()))
-
-
-class _Epochs:
-    """A loader's `batch_sampler`: where Lightning and Trainer look for `set_epoch`, and what accelerate skips in."""
-
-    def __init__(self, owner: Loader) -> None:
-        self._owner = owner
-
-    @property
-    def sampler(self) -> "_Epochs":
-        return self
-
-    def set_epoch(self, epoch: int) -> None:
-        if not called_by_accelerate("DataLoaderShard.__iter__"):  # it counts passes from 0
-            self._owner.set_epoch(epoch)
-
-    def __len__(self) -> int:
-        return len(self._owner)
-
-    def __iter__(self) -> Iterator[list[Draw]]:
-        """A whole epoch, since whoever skips counts from its start."""
-        self._owner._begin()
-        self._owner._jobs.start = self._owner.epoch, 0
-        yield from self._owner._jobs
 
 
 class _Draws(Dataset[Draw]):

@@ -92,7 +92,7 @@ class BatchSampler(Sampler[list[int]]):
         return int(-self._evened().sum() % self.world_size)
 
     def __len__(self) -> int:
-        return self.steps * (self.world_size if called_by_accelerate() else 1)
+        return self.steps * (self.world_size if _called_by_accelerate() else 1)
 
     @property
     def steps(self) -> int:
@@ -108,7 +108,7 @@ class BatchSampler(Sampler[list[int]]):
         # A generator, because a DataLoader with workers makes an iterator that it never starts.
         epoch, skip = self.epoch, self._skip
         self.epoch, self._skip = epoch + 1, 0
-        if called_by_accelerate():
+        if _called_by_accelerate():
             yield from self._all_batches(epoch, slice(skip * self.world_size, None))
         else:
             yield from self.batches(epoch, skip)
@@ -118,7 +118,7 @@ class BatchSampler(Sampler[list[int]]):
 
         To resume, give the number of batches that were trained on. The sampler cannot know it, as workers read ahead.
         """
-        if called_by_accelerate("DataLoaderShard.__iter__"):
+        if _called_by_accelerate("DataLoaderShard.__iter__"):
             return  # it counts passes from 0, and would undo a place that was just restored
         if whole("skip", skip) > len(self):
             raise SettingError(f"cannot skip {skip} batches: an epoch has {len(self)}; count from the epoch's start")
@@ -172,7 +172,7 @@ def _buckets(lengths: np.ndarray, batch_seconds: float, max_clips: int) -> tuple
     return np.array(sizes), np.array(counts)
 
 
-def called_by_accelerate(caller: str | tuple[str, ...] = ("DataLoader", "BatchSamplerShard")) -> bool:
+def _called_by_accelerate(caller: str | tuple[str, ...] = ("DataLoader", "BatchSamplerShard")) -> bool:
     """accelerate keeps each rank's turn of a sampler's batches without telling it, so only the stack shows that."""
     return "accelerate" in sys.modules and any(
         frame.f_globals.get("__name__") == "accelerate.data_loader" and frame.f_code.co_qualname.startswith(caller)

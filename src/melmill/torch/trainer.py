@@ -1,18 +1,15 @@
-"""transformers' trainers, taking stores and loaders."""
+"""transformers' trainers, for what their own cannot do: a loader or a mix as a dataset, and exact evaluation."""
 
-from collections.abc import Callable, Collection, Mapping
 from functools import partial
-from numbers import Real
 from typing import Any
 
-import torch
 from torch.utils.data import DataLoader
 
 from melmill.errors import SettingError
 from melmill.extras import require
 from melmill.store.view import Store
 from melmill.torch.batches import Draw
-from melmill.torch.collate import front_ends
+from melmill.torch.inputs import DataCollator, features_for, model_inputs
 from melmill.torch.labels import Labels, as_labels, tokenizer_of
 from melmill.torch.loading import Loader, loader
 
@@ -32,11 +29,13 @@ class Trainer(transformers.Trainer):
     Parameters
     ----------
     labels
-        As for `loader`. By default, `processing_class` if that is or has a tokenizer.
+        As for `loader`. By default, those of a `DataCollator`, or `processing_class` if that is or has a tokenizer.
     """
 
     def __init__(self, *args: Any, labels: Any = None, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
+        if labels is None and isinstance(self.data_collator, DataCollator):
+            labels = self.data_collator.labels
         self._labels = tokenizer_of(self.processing_class) if labels is None else labels
 
     def get_train_dataloader(self) -> Any:
@@ -77,19 +76,27 @@ class Trainer(transformers.Trainer):
         return self.accelerator.prepare(DataLoader(draws, size, collate_fn=made.collate_fn, **options))
 
     def _loader(self, data: Any, **changes: Any) -> Loader:
-        if not getattr(self.data_collator, "__module__", "").startswith("transformers."):
+        collator = self.data_collator
+        if not (isinstance(collator, DataCollator) or getattr(collator, "__module__", "").startswith("transformers.")):
             raise SettingError(
                 "clips from a store are padded as their front end needs, so leave out data_collator; to change batches,"
                 " give melmill.torch.loader(store, ..., transform=FUNCTION) as the dataset"
             )
         self._set_signature_columns_if_needed()
         names = self._signature_columns
-        given: dict[str, Any] = (
-            data.arguments if isinstance(data, Loader) else {"store": data, "features": _wanted(data, names)}
-        )
-        inputs = partial(_model_inputs, names, given.get("transform"))
+        given = data.arguments if isinstance(data, Loader) else {"store": data, "features": self._features(data)}
+        inputs = partial(model_inputs, names, given.get("transform"))
         given = self._worker_options() | given | {"labels": self._labels_of(data), "transform": inputs} | changes
-        return loader(**given)
+        return loader(**given | {"model": None})
+
+    def _features(self, data: Any) -> Any:
+        """A store that has only audio gets the front end that training computes."""
+        try:
+            return features_for(_stores(data)[0], self._signature_columns)
+        except SettingError:
+            if isinstance(self.train_dataset, Loader) and (features := self.train_dataset.arguments["features"]):
+                return features
+            raise
 
     def _labels_of(self, data: Any) -> Labels | None:
         own = data.arguments["labels"] if isinstance(data, Loader) else None
@@ -126,30 +133,3 @@ def _stores(data: Any) -> list[Any]:
 
 def _is_ours(data: Any) -> bool:
     return any(isinstance(each, Store) for each in _stores(data)[:1])
-
-
-def _wanted(data: Any, names: Collection[str]) -> list[str]:
-    """The features that the model takes, so that no other is read."""
-    store = _stores(data)[0]
-    fitting = [column for column, made in front_ends(store).items() if made.definition.batch_key in names]
-    if not (wanted := list(dict.fromkeys([*fitting, *(column for column in store.features if column in names)]))):
-        raise SettingError(
-            f"none of the features of {store.path} ({', '.join(store.features)}) is what the model takes; build it with"
-            " the model's front end, as in -f whisper or -f hf:MODEL"
-        )
-    return wanted
-
-
-def _model_inputs(names: Collection[str], transform: Callable | None, batch: Any) -> dict[str, Any]:
-    batch = batch if transform is None else transform(batch)
-    inputs: dict[str, Any] = {}
-    for column, value in batch.items():
-        if column in names:
-            is_numbers = isinstance(value, list) and all(isinstance(cell, Real) for cell in value)
-            inputs["labels" if column == "label" else column] = torch.tensor(value) if is_numbers else value
-        elif isinstance(value, Mapping):
-            taken = {key: tensor for key, tensor in value.items() if key in names}
-            if twice := sorted(taken.keys() & inputs.keys()):
-                raise SettingError(f"{column} and another feature both give {twice[0]}; choose one with features=")
-            inputs |= taken
-    return inputs
