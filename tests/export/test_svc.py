@@ -70,6 +70,15 @@ def test_every_bundle_lies_directly_in_its_speakers_folder(tmp_path):
     assert files(tmp_path / "out/alto") == ["a_alto_1.pt", "aria_000.pt", "b_alto_1.pt", "live_take_2.pt"]
 
 
+def test_cut_clips_with_no_speaker_are_where_trainers_look(tmp_path, caplog):
+    write_audio(tmp_path / "songs/aria.wav", tone(32000, 220))
+    spk = melmill.feature(lambda audio: np.ones(4, np.float32), name="spk", kind="vector")
+    melmill.build(tmp_path / "songs", tmp_path / "store", ["svc:as=mel", "pitch:as=f0", spk], cut="silence")
+    export(melmill.open(tmp_path / "store"), tmp_path / "out", "svc", ppg="mel", hubert="mel")
+    assert files(tmp_path / "out") == ["unknown/aria_00000000-00002000.pt"]
+    assert "no speaker" in caplog.text
+
+
 def test_spk_can_be_left_out(tmp_path):
     store = build(tmp_path, {"1": "ann"})
     for clips, options in (store, {"spk": "none"}), (store.select(features=["mel", "f0"]), {}):

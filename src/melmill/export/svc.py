@@ -17,6 +17,7 @@ from melmill.files import below
 from melmill.store.view import Store
 
 _KINDS = {"mel": "frames", "ppg": "frames", "hubert": "frames", "f0": "pitch", "spk": "vector"}
+_NOBODY = "unknown"  # the folder of cut clips that have no speaker, and no folder in their ids
 _ENCODERS = ("hubert", "spk")  # features whose networks are not the ones that whisper-vits-svc runs
 
 _log = logging.getLogger("melmill")
@@ -82,8 +83,10 @@ def _names(store: Store) -> list[str]:
     """Each clip's file, directly in its speaker's folder, since trainers look for `*/*.pt`."""
 
     def name(id: str, speaker: str | None, short: bool) -> str:
-        if speaker is None:
+        if speaker is None and not store.index.head.cut:
             return f"{id}.pt"
+        if speaker is None:
+            speaker = id.partition("/")[0] if "/" in id else _NOBODY
         rest = f"/{id}".partition(f"/{speaker}/")[2] if short else ""
         return f"{speaker.replace('/', '_')}/{(rest or id.removeprefix(f'{speaker}/')).replace('/', '_')}.pt"
 
@@ -120,6 +123,12 @@ def _bundle(clip: Mapping[str, Any], columns: Mapping[str, str], is_log: bool) -
 
 
 def _write_means(store: Store, column: str, folder: OutputFolder) -> None:
+    if nameless := store.speakers.count(None):
+        _log.warning(
+            "Clips with no speaker are in no singer's mean: %d. Keep each singer's recordings in a folder of"
+            " their name, below the one that you build from.",
+            nameless,
+        )
     for speaker, moments in store.statistics(column).speakers.items():
         if speaker is not None:
             np.save(buffer := io.BytesIO(), moments.mean.astype(np.float32))
