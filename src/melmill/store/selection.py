@@ -180,8 +180,12 @@ class Selection:
         return whole
 
     def column(self, name: str) -> pa.ChunkedArray:
-        """These clips' cells of one column of the index."""
-        return take_cells(self._columns[name], self.index_rows)
+        """These clips' cells of one column of the index, or of the table that `melmill list` shows."""
+        if name in self._columns:
+            return take_cells(self._columns[name], self.index_rows)
+        if (found := self.columns.find(name)) is None:
+            raise SettingError(unknown("column", name, self.columns.named))
+        return take_cells(self.columns.array(found), self.index_rows)
 
     def former_ids(self) -> dict[int, list[str]]:
         """By position, the ids that each renamed clip has had, the first first."""
