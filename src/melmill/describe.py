@@ -9,6 +9,7 @@ from melmill.corpus.outline import Outline
 from melmill.locations.names import with_urls
 from melmill.store.arrays import is_present
 from melmill.store.folder import stored_format
+from melmill.store.stages import account
 from melmill.store.view import Store
 from melmill.suspects import KINDS, rank_suspects
 from melmill.suspects.evidence import Evidence
@@ -27,6 +28,7 @@ def describe(store: Store) -> dict[str, Any]:
         "speakers": len(set(store.speakers) - {None}),
         "seconds": float(store.seconds.sum()),
         "bytes": store.size,
+        **_cut(store),
         "columns": {name: {"type": each.type, "origin": each.origin} for name, each in store.columns.named.items()},
         "features": {column: describe_column(store, column) for column in store.features},
         "decisions": count_decisions(store),
@@ -35,6 +37,13 @@ def describe(store: Store) -> dict[str, Any]:
         "flags": {kind: [suspect.id for suspect in suspects if suspect.kind == kind] for kind in KINDS},
         "suspects": msgspec.to_builtins(suspects),
     }
+
+
+def _cut(store: Store) -> dict[str, Any]:
+    if (cut := store.index.head.cut) is None:
+        return {}
+    names, cutting = ("recordings", "seconds", "kept_seconds", "left_out"), account(store)
+    return {"cut": msgspec.to_builtins(cut) | {"account": cutting and {name: getattr(cutting, name) for name in names}}}
 
 
 def count_decisions(store: Store) -> dict[str, int]:

@@ -1,13 +1,14 @@
 """Cutting is a stage of the engine: cached, shared out and accounted for like any other work."""
 
 import json
+import sys
 
 import numpy as np
 import pytest
 from support import contents, files, noise, run, tone, write_audio
 
 import melmill
-from melmill.errors import SettingError, StoreError
+from melmill.errors import CorpusError, MissingExtraError, SettingError, StoreError
 
 RATE, CUT = 16000, "silence:max_seconds=4"
 
@@ -48,11 +49,49 @@ def test_clips_are_the_stretches_that_their_ids_name(corpus):
     assert cutting.kept_seconds + cutting.left_out.total() == pytest.approx(50, abs=0.05)
 
 
+def test_a_column_of_the_table_can_be_read_whole(corpus):
+    build(corpus, [melmill.feature(lambda audio: float(audio.max()), name="loudest")])
+    store = melmill.open(corpus.parent / "store")[2:5]
+    assert store.column("loudest").to_pylist() == pytest.approx([0.5] * 3, abs=0.01)
+    with pytest.raises(SettingError, match="did you mean 'loudest'"):
+        store.column("loudes")
+
+
 def test_a_folder_below_the_source_names_its_clips_speaker(corpus):
     write_audio(corpus / "ann/song.wav", takes(1, 900))
     build(corpus)
     store = melmill.open(corpus.parent / "store")
     assert {clip["path"]: clip["speaker"] for clip in store if clip["speaker"]} == {"ann/song.wav": "ann"}
+
+
+def test_info_and_the_summary_agree_on_what_was_kept(corpus):
+    (corpus / "two.srt").write_text(
+        "1\n00:00:01,000 --> 00:00:04,000\nOne.\n\n2\n00:00:06,000 --> 00:00:09,000\nTwo.\n"
+    )
+    said = run("build", corpus, corpus.parent / "store", "-f", "audio", "--cut", CUT).stderr
+    assert "4 recordings to cut" in said and "speaker" not in said
+    [line] = [line for line in said.splitlines() if line.startswith("Cut 4 recordings, 0.01 hours (41 s): kept")]
+    assert line in run("info", corpus.parent / "store").stdout
+    store, cut = melmill.open(corpus.parent / "store"), run("info", corpus.parent / "store", "--json").stdout
+    assert json.loads(cut)["cut"]["account"]["kept_seconds"] == pytest.approx(store.seconds.sum())
+    assert set(store.speakers) == {None}
+
+
+def test_clips_are_as_few_as_the_limit_allows_where_pauses_are_alike(tmp_path):
+    write_audio(tmp_path / "raw/long.wav", takes(12))
+    assert build(tmp_path / "raw", cut="silence:max_seconds=20,max_pause=3").clips == 3
+
+
+def test_a_cut_that_cannot_be_made_is_refused_before_any_work(corpus, monkeypatch):
+    with pytest.raises(CorpusError, match=r"has text.*four\.txt"):
+        build(corpus, cut="text")
+    (corpus / "one.txt").write_text("Some words.")
+    monkeypatch.setitem(sys.modules, "silero_vad", None)
+    monkeypatch.setitem(sys.modules, "ctranslate2", None)
+    for cut, message in ("speech", r"\[speech\]"), ("text", r"--cut text needs.*\[transcript\]"):
+        with pytest.raises(MissingExtraError, match=message):
+            build(corpus, cut=cut)
+    assert not (corpus.parent / "store").exists()
 
 
 def test_only_what_has_changed_is_done_again(corpus):
@@ -155,6 +194,8 @@ def test_what_learns_from_the_corpus_waits_for_every_shards_cuts(corpus):
 
 def test_a_dry_run_changes_nothing(corpus):
     assert work(build(corpus, dry_run=True)) == (4, 0) and not (corpus.parent / "store").exists()
+    said = run("build", corpus, corpus.parent / "store", "-f", "audio", "--cut", CUT, "--dry-run").stderr
+    assert "cannot be told" in said and "0 clips" not in said
     build(corpus)
     before = files(corpus.parent / "store")
     assert work(build(corpus, "whisper", dry_run=True)) == (0, 10) and files(corpus.parent / "store") == before

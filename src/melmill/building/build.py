@@ -22,6 +22,7 @@ from melmill.features.recipes import gather_requests
 from melmill.features.request import Request
 from melmill.locations import known
 from melmill.remote import local, shown
+from melmill.store.stages import stored_cut
 
 MOST_JOBS = 1024
 PathLike = str | os.PathLike[str]
@@ -96,7 +97,7 @@ def build(
 
         check_device(device)
     job = Job(root, requests, {"alignments": alignments, "channel": channel, "track": track})
-    stages = (chosen := chosen_cut(cut, channel, track, job.head.cut)) and Stages(root, chosen)
+    stages = (chosen := chosen_cut(cut, channel, track, stored_cut(root, job.head))) and Stages(root, chosen)
     roles = columns.split(",") if isinstance(columns, str) else columns
     known.use_listings(root)
     corpus = source if isinstance(source, Corpus) else read_corpus(source, roles)

@@ -16,9 +16,10 @@ from melmill.features.cuts.text import Heard
 from melmill.store.folder import is_store
 from melmill.store.index import index_files
 from melmill.store.records import key_of
+from melmill.store.stages import CUTS
 from melmill.store.view import Store
 
-_HEARD = "heard_details"
+HEARD = "heard_details"
 _ROWS = 1 << 16  # of the level, read at a time
 
 
@@ -34,14 +35,14 @@ class HeardPieces:
 
     def digest(self, recording: Clip) -> Any:
         try:
-            store = self._having(self._recordings, recording.id, "cuts")
+            store = self._having(self._recordings, recording.id, CUTS)
             [record] = store.index.records(store.index.rows_of(np.array([key_of(recording.id)])))
             return digest(self.heard(recording), [record.values[name].checksums for name in ("voice", "level")])
         except ClipError:  # it fails with the reason when its turn comes
             return None
 
     def heard(self, recording: Clip) -> list[Heard]:
-        cuts = msgspec.convert(self._having(self._recordings, recording.id, "cuts")[recording.id]["cuts"], Cuts)
+        cuts = msgspec.convert(self._having(self._recordings, recording.id, CUTS)[recording.id][CUTS], Cuts)
         return [Heard(span, self._words(recording, span)) for span in cuts.spans]
 
     def voice(self, recording: Clip) -> np.ndarray:
@@ -56,7 +57,7 @@ class HeardPieces:
         id = span_id(recording.id, *span.within(recording.start))
         while id in self._open[self._recordings][1]:  # the piece then has another id than that recording
             id += "_"
-        return self._having(self._pieces, id, _HEARD)[id][_HEARD]
+        return self._having(self._pieces, id, HEARD)[id][HEARD]
 
     def _having(self, stage: Path, id: str, column: str) -> Store:
         """Another shard may have stored it since the stage was opened."""

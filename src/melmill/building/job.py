@@ -8,6 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from melmill.building.commits import carry_out, is_up_to_date
 from melmill.building.completion import finish
 from melmill.building.estimate import forecast
@@ -92,7 +94,7 @@ class Job:
                 self.columns.prepare(corpus, engine.device)
             surveyed = survey(options, index, write=not engine.dry_run)
             if announce:
-                _announce(listing, surveyed)
+                _announce(listing, surveyed, source.cut is not None)
             if only_for_work:  # the next job may be given what this one cannot find, and takes those values back
                 surveyed.plan.bereft = Tally()
             refuse_losses(options, surveyed)
@@ -130,12 +132,12 @@ def _head(root: Path) -> Head:
     return load_head(root) if is_store(root) else Head()
 
 
-def _announce(listing: Listing, surveyed: Survey) -> None:
+def _announce(listing: Listing, surveyed: Survey, to_cut: bool) -> None:
     if (logger := logging.getLogger("melmill")).isEnabledFor(logging.INFO):
         outline, lengths = listing.outline, surveyed.plan.lengths
         outline.longest_seconds, outline.longest = lengths.longest() or (0.0, None)
         outline.estimated = lengths.estimated
-        logger.info("%s", "\n".join(outline.lines()))
+        logger.info("%s", "\n".join(outline.lines(len(np.unique(listing.recordings)) if to_cut else None)))
 
 
 @contextmanager

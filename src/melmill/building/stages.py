@@ -4,8 +4,9 @@ Each stage is a store of its own inside the user's, so it is cached, shared out 
 """
 
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 
 import msgspec
@@ -13,28 +14,31 @@ import numpy as np
 from msgspec.structs import replace
 
 from melmill.backlog import Backlog
-from melmill.building.heard_pieces import HeardPieces
+from melmill.building.heard_pieces import HEARD, HeardPieces
 from melmill.building.job import Engine, Job, Source
 from melmill.building.listing import Listing, Shard, shard_of
 from melmill.building.recordings import look_at
-from melmill.building.summary import Cutting, Summary
+from melmill.building.summary import Summary
 from melmill.building.task import changed_error
-from melmill.corpus.books import Books
+from melmill.corpus.books import BETWEEN, Books
 from melmill.corpus.clip import NO_CLIPS, Clip, Corpus, Failure
 from melmill.corpus.folder_names import speaker_of
 from melmill.corpus.seconds import span_id
+from melmill.corpus.text import printable, read_text
 from melmill.errors import SettingError
+from melmill.extras import require
 from melmill.features import cuts as cutters
-from melmill.features.cuts.spans import Cuts, Span
+from melmill.features.cuts.spans import Cuts
 from melmill.features.cuts.text import TextCuts
+from melmill.features.cuts.unread import unread
 from melmill.features.request import Request, parse_request
-from melmill.store.folder import STAGES, create_store, is_store
+from melmill.store.folder import create_store, is_store
 from melmill.store.head import Cut
 from melmill.store.index import stretches
 from melmill.store.records import key_of
+from melmill.store.stages import CUTS, PIECES, RECORDINGS, TEXTS, Cutting, longest_whole
 from melmill.store.view import Store
 
-_CUTS = "cuts"  # the column of a stage that holds them
 _WITH_TEXT = "its text cannot be shared out among its clips by their sound; to keep it, use --cut text"
 
 
@@ -65,38 +69,52 @@ class Stages:
 
     def __init__(self, root: Path, cut: Cut) -> None:
         self._root, self._cut, self._request = root, cut, Request(cut.kind, cut.settings)
-        self._first = self._job("recordings", cutters.requests_for(self._request))
-        self._longest = cutters.longest_seconds(self._request)
-        self._hearing = self._job("pieces", [cutters.recognition_for(self._request)]) if cut.kind == "text" else None
+        self._first = self._job(RECORDINGS, cutters.requests_for(self._request))
+        self._hearing = None
+        if cut.kind == "text":
+            require("transcript", "--cut text")
+            self._hearing = self._job(PIECES, [cutters.recognition_for(self._request)])
         self.summaries: list[Summary] = []
         self.cutting = Cutting()
 
     def run(self, engine: Engine, corpus: Corpus, announce: bool) -> Source | None:
         """Cut the recordings. None if a dry run cannot tell their clips."""
-        if not engine.dry_run:
-            create_store(self._root)
         books = Books(str(corpus.root))
         recordings = Listing(corpus := books.with_text(corpus) if self._hearing else corpus)
-        if not self._run(self._first, engine, Source.of(corpus), "Cutting", announce):
+        for job in filter(None, (self._first, self._hearing)):  # so that a missing model is named before any work
+            job.columns.prepare(corpus, engine.device)
+        if not engine.dry_run:
+            create_store(self._root)
+        counted = {"detection": "level" if self._cut.kind == "silence" else "voice"}
+        counted |= {} if self._hearing else {"cuts": CUTS}
+        last, whole = self._first, Source(lambda shard: corpus, cut=self._cut)
+        if not self._run(last, engine, whole, "Cutting", counted, announce):
             return None
-        last = self._first
         if self._hearing:
-            if not self._run(self._hearing, engine, self._clips_of(last.root, recordings, None), "Listening"):
+            pieces = self._clips_of(last.root, recordings, None)
+            if not self._run(self._hearing, engine, pieces, "Listening", {"recognition": HEARD}):
                 return None
             cutter = TextCuts(cutters.limits_of(self._request), HeardPieces(last.root, self._hearing.root), books)
-            last = Job(self._root / STAGES / "texts", [Request(_CUTS, feature=cutter)], {})
-            if not self._run(last, engine, Source.of(corpus), "Matching"):
+            last = Job(self._root / TEXTS, [Request(CUTS, feature=cutter)], {})
+            if not self._run(last, engine, Source.of(corpus), "Matching", {"cuts": CUTS}):
                 return None
+            if self.summaries[-1].complete:  # until then, another shard's chapters may have the rest of a book
+                self.cutting.notes = _unread_notes(Store(last.root), corpus, books)
         return self._clips_of(last.root, recordings, self._cut)
 
-    def _job(self, name: str, requests: Sequence[Request]) -> Job:
-        return Job(self._root / STAGES / name, requests, {"channel": self._cut.channel, "track": self._cut.track})
+    def _job(self, stage: Path, requests: Sequence[Request]) -> Job:
+        return Job(self._root / stage, requests, {"channel": self._cut.channel, "track": self._cut.track})
 
-    def _run(self, job: Job, engine: Engine, source: Source, stage: str, announce: bool = False) -> bool:
-        """False if the stage's values are not there, which happens only in a dry run."""
+    def _run(
+        self, job: Job, engine: Engine, source: Source, stage: str, counted: dict[str, str], announce: bool = False
+    ) -> bool:
+        """False if the stage's values are not there, which happens only in a dry run.
+
+        `counted` gives, for each kind of work that the summary names, the column that stands for it.
+        """
         self.summaries.append(summary := job.run(engine, source, stage, announce))
-        self.cutting.computed.update(summary.computed)
-        self.cutting.reused.update(summary.reused)
+        for work, column in counted.items():
+            self.cutting.computed[work], self.cutting.reused[work] = summary.computed[column], summary.reused[column]
         return not engine.dry_run or not any(summary.computed.values())
 
     def _clips_of(self, stage: Path, recordings: Listing, cut: Cut | None) -> Source:
@@ -104,28 +122,49 @@ class Stages:
         failed = {failure.id: failure for failure in self.summaries[-1].failed}
 
         def clips(shard: Shard) -> Corpus:
-            lister = _Lister(stage, recordings, failed, self._longest if cut and cut.kind != "text" else None)
-            corpus = lister.corpus(shard)
-            if cut and not self.cutting.recordings:
-                self.cutting = replace(lister.cutting, computed=self.cutting.computed, reused=self.cutting.reused)
-            return corpus
+            # They may be listed several times, and are counted the first.
+            cutting = self.cutting if cut and not self.cutting.recordings else Cutting()
+            return _Lister(stage, recordings, failed, cut, cutting).corpus(shard)
 
         return Source(clips, recordings, cut)
 
 
-class _Lister:
-    """Turns a stage's cuts into a corpus. A recording with text is left whole if it is no longer than `longest`."""
+def _unread_notes(texts: Store, corpus: Corpus, books: Books) -> dict[str, list[str]]:
+    """What no recording has of each text. A book is judged by all its chapters together."""
+    notes: dict[str, list[str]] = {}
+    shared = defaultdict[tuple[str, ...], list[tuple[int, int]]](list)
+    for clip in corpus.clips:
+        if clip.id in texts and CUTS in texts[clip.id]:
+            read = msgspec.convert(texts[clip.id][CUTS], Cuts).read
+            if clip.text:
+                notes[clip.id] = unread(clip.text, read)
+            else:
+                shared[tuple(books.beside(clip.path))] += read
+    for paths, read in shared.items():
+        offset = 0
+        for path in paths:
+            text = read_text(path)
+            own = [(max(0, start - offset), end - offset) for start, end in read if start - offset < len(text)]
+            notes[printable(os.path.relpath(path, corpus.root))] = unread(text, own)
+            offset += len(text) + len(BETWEEN)
+    return {name: own for name, own in notes.items() if own}
 
-    def __init__(self, stage: Path, recordings: Listing, failed: dict[str, Failure], longest: float | None) -> None:
+
+class _Lister:
+    """Turns a stage's cuts into a corpus, and adds them to `cutting`. Without `cut`, they are pieces to be heard."""
+
+    def __init__(
+        self, stage: Path, recordings: Listing, failed: dict[str, Failure], cut: Cut | None, cutting: Cutting
+    ) -> None:
         self._store = Store(stage) if is_store(stage) else None  # a stage with no good recording leaves none
-        self._recordings, self._longest = recordings, longest
+        self._recordings, self._cutting, self._longest = recordings, cutting, longest_whole(cut) if cut else 0.0
+        self._by_text = cut is None or cut.kind == "text"
+        self._trusts_folders = cut is None or cutters.trusts_folders(Request(cut.kind, cut.settings))
         self._failed = {failure.id: failure for failure in self._store.failures} | failed if self._store else failed
         self._taken = np.sort(np.concatenate([recordings.keys, recordings.failure_keys]))
         self._failures: list[Failure] = []
-        # A folder for each speaker says who speaks. The name of the one that holds all the recordings does not.
-        corpus = recordings.corpus
-        self._nobody = speaker_of(str(corpus.root)) if corpus.kind.startswith(("folder", "file")) else None
-        self.cutting = Cutting()
+        self._paths: set[str] = set()
+        self._speaker_of = cache(speaker_of)
 
     def corpus(self, shard: Shard) -> Corpus:
         recordings, (number, shards) = self._recordings, shard
@@ -134,36 +173,44 @@ class _Lister:
         clips = Backlog(Clip)
         for some in stretches(np.flatnonzero(shard_of(recordings.shares, shards) == number)):
             clips.extend(clip for recording in recordings.clips(some) for clip in self._clips(recording))
+        self._cutting.recordings = len(self._paths)
         return replace(recordings.corpus, clips=clips, failures=self._failures)
 
     def _clips(self, recording: Clip) -> Iterator[Clip]:
         store, id = self._store, recording.id
-        if store is None or id not in store or _CUTS not in store[id]:
+        if store is None or id not in store or CUTS not in store[id]:
             self._failures.append(self._failed.get(id) or Failure(id, "not cut yet", "run the build again"))
             return
         file, stored = look_at(recording.path), store.index.records(store.index.rows_of(np.array([key_of(id)])))[0]
         if not file.problem and (file.size, file.mtime) != (stored.size, stored.mtime):
             self._failures.append(Failure(id, (error := changed_error(recording.path)).cause, error.detail))
             return
-        cuts = msgspec.convert(store[id][_CUTS], Cuts)
-        if recording.text and self._longest is not None:
-            if stored.seconds <= self._longest:
-                self.cutting.add(id, stored.seconds, Cuts([Span(0.0, stored.seconds)], {}, []))
-                yield recording
-                return
-            cuts.notes.append(_WITH_TEXT)
-        self.cutting.add(id, stored.seconds, cuts)
+        self._paths.add(recording.path)
+        named = self._speaker(recording)
+        if recording.text and stored.seconds <= self._longest:
+            self._cutting.add(stored.seconds, None)
+            yield recording if recording.start is None else replace(recording, speaker=named)
+            return
+        self._cutting.add(stored.seconds, cuts := msgspec.convert(store[id][CUTS], Cuts))
+        if notes := cuts.notes + [_WITH_TEXT] * bool(recording.text and not self._by_text):
+            self._cutting.notes[id] = notes + self._cutting.notes.get(id, [])
         if not cuts.spans:
             why = ", ".join(f"{name} ({seconds:,.0f} s)" for name, seconds in Counter(cuts.left_out).most_common())
             # Music gives no speech, as it should; but a recording should give its own text.
-            cause = NO_CLIPS if self._longest is not None else "text not found"
-            remedy = "" if cause == NO_CLIPS else "; check that the text is this recording's, and in its language"
+            cause = "text not found" if self._by_text else NO_CLIPS
+            remedy = "; check that the text is this recording's, and in its language" * self._by_text
             self._failures.append(Failure(id, cause, f"all of {recording.path} was left out: {why}{remedy}"))
-        named = None if recording.speaker == self._nobody else recording.speaker
         for span in cuts.spans:
             start, end = span.within(recording.start)
             name, speaker = self._free(span_id(id, start, end)), span.speaker or named
             yield replace(recording, id=name, speaker=speaker, text=span.text, start=start, end=end, longest=None)
+
+    def _speaker(self, recording: Clip) -> str | None:
+        """The name of the folder that holds all the recordings never says who speaks. One below it may."""
+        corpus = self._recordings.corpus
+        folder = str(corpus.root) if self._trusts_folders else os.path.dirname(recording.path)
+        is_guess = corpus.kind.startswith(("folder", "file")) and recording.speaker == self._speaker_of(folder)
+        return None if is_guess else recording.speaker
 
     def _free(self, id: str) -> str:
         """The corpus may hold clips that an export of these very cuts has named."""

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable
 import msgspec
 
 from melmill.corpus.clip import Clip, Failure
-from melmill.features.cuts.spans import Cuts
 from melmill.store.records import Record
+from melmill.store.stages import Cutting
 
 Progress = Callable[[int, int], None]  # clips done, clips to do
 LONG = 60.0  # seconds; a whole recording of more is probably waiting to be cut
@@ -15,26 +15,6 @@ LONG = 60.0  # seconds; a whole recording of more is probably waiting to be cut
 
 def is_uncut(clip: Clip | Record, seconds: float) -> bool:
     return seconds > LONG and clip.start is None and clip.end is None
-
-
-class Cutting(msgspec.Struct):
-    """What `--cut` made of the recordings."""
-
-    recordings: int = 0
-    seconds: float = 0.0  # that went in
-    kept_seconds: float = 0.0
-    left_out: Counter[str] = msgspec.field(default_factory=Counter)  # seconds, by reason
-    notes: dict[str, list[str]] = {}  # by recording
-    computed: Counter[str] = msgspec.field(default_factory=Counter)  # values, per column of its stages
-    reused: Counter[str] = msgspec.field(default_factory=Counter)
-
-    def add(self, id: str, seconds: float, cuts: Cuts) -> None:
-        self.recordings += 1
-        self.seconds += seconds
-        self.kept_seconds += sum(span.end - span.start for span in cuts.spans)
-        self.left_out.update(cuts.left_out)
-        if cuts.notes:
-            self.notes[id] = cuts.notes
 
 
 class Summary(msgspec.Struct):

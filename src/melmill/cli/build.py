@@ -12,7 +12,8 @@ from melmill.cli.common import PATH, count, hours_text, say, size_text
 from melmill.cli.watching import watching
 
 if TYPE_CHECKING:
-    from melmill.building.summary import Cutting, Summary
+    from melmill.building.summary import Summary
+    from melmill.store.stages import Cutting
 
 
 @click.command("build")
@@ -51,7 +52,10 @@ def command(source: Path | str, store: Path, as_json: bool, **options: Any) -> N
         _say_cutting(summary.cutting, options["dry_run"])
     common.say_failures(summary.skipped)
     common.say_failures(summary.failed)
-    (_say_forecast if options["dry_run"] else _say_result)(summary, store)
+    if not options["dry_run"]:
+        _say_result(summary, store)
+    elif not summary.cutting or summary.cutting.recordings:
+        _say_forecast(summary, store)
     if as_json:
         forecast = {"why": summary.why, "dropped": summary.dropped, "estimated_bytes": summary.size}
         common.show_json(summary.as_json() | (forecast if options["dry_run"] else {}))
@@ -67,12 +71,9 @@ def _say_cutting(cutting: "Cutting", dry_run: bool) -> None:
     if len(notes) > common.LISTED:
         say(f"... and {len(notes) - common.LISTED:,} more; --json lists them all")
     if cutting.recordings:
-        went_in = f"{count(cutting.recordings, 'recording')}, {hours_text(cutting.seconds)}"
-        say(f"Cut {went_in}: kept {hours_text(cutting.kept_seconds)}, {cutting.kept_seconds / cutting.seconds:.0%}.")
+        say(common.cutting_text(cutting.recordings, cutting.seconds, cutting.kept_seconds, cutting.left_out))
     elif dry_run:
-        say("The clips cannot be told until the recordings are cut:")
-    for reason, seconds in cutting.left_out.most_common():
-        say(f"  left out, {reason}: {hours_text(seconds)}")
+        say("Dry run: the clips, their features and their size cannot be told until the recordings are cut.")
     for column, number in cutting.computed.items():
         done = ("to compute", "to reuse") if dry_run else ("computed", "reused")
         say(f"  {column}: {number:,} {done[0]}, {cutting.reused[column]:,} {done[1]}")

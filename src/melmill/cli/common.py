@@ -114,6 +114,13 @@ def hours_text(seconds: float) -> str:
     return f"{seconds / 3600:,.2f} hours" + (f" ({seconds:.0f} s)" if seconds < 600 else "")
 
 
+def cutting_text(recordings: int, seconds: float, kept_seconds: float, left_out: dict[str, float]) -> str:
+    kept = f"kept {hours_text(kept_seconds)}, {kept_seconds / (seconds or 1):.0%}"
+    reasons = sorted((reason for reason in left_out if round(left_out[reason])), key=lambda reason: -left_out[reason])
+    lines = [f"  left out, {reason}: {hours_text(left_out[reason])}" for reason in reasons]
+    return "\n".join([f"Cut {count(recordings, 'recording')}, {hours_text(seconds)}: {kept}.", *lines])
+
+
 @contextmanager
 def progress_bar(label: str) -> Iterator[Callable[..., None]]:
     """Yield a function of (done, total) that moves a bar, if standard error is a terminal.

@@ -36,6 +36,8 @@ def command(store: Path, as_json: bool) -> None:
     show(f"{hours_text(facts['seconds'])} in {size_text(facts['bytes'])}")
     if cut := opened.index.head.cut:
         show("Cut by " + _spelled(cut.kind, [f"{key}={value}" for key, value in cut.settings.items()]))
+    if account := facts.get("cut", {}).get("account"):
+        show(common.cutting_text(**account))
     if decided := ", ".join(f"{n:,} {_DECIDED.get(name, name)}" for name, n in facts["decisions"].items() if n):
         show(f"Reviewed: {decided}; see `melmill review --list`")
     show("\nColumns, for --where and `melmill list`:")

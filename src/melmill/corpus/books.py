@@ -1,6 +1,7 @@
 """The text of recordings that have none of their own: a book that lies beside its chapters."""
 
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -10,8 +11,10 @@ from melmill.corpus.clip import UNUSED, Clip, Corpus, Failure
 from melmill.corpus.folder import is_audio
 from melmill.corpus.keyed import is_note
 from melmill.corpus.normal_form import normalised
-from melmill.corpus.text import printable
+from melmill.corpus.text import printable, read_text
+from melmill.errors import CorpusError
 
+BETWEEN = "\n\n"  # the files of one text
 _LONGEST_NOTE = 40_000  # bytes; past this, a file called "notes" or "history" is a book
 
 
@@ -41,6 +44,8 @@ class Books:
             else:
                 remedy = f"save it as {os.path.splitext(clip.path)[0]}.txt, or use --cut speech -f transcript"
                 failures.append(Failure(clip.id, "no text", printable(f"--cut text needs what is read; {remedy}")))
+        if failures and not clips:
+            raise CorpusError(f"no recording in {printable(str(corpus.root))} has text: {failures[0].detail}")
         said = tuple(printable(f"{path} ") for path in read)
         listed = [each for each in corpus.failures if each.cause != UNUSED or not each.detail.startswith(said)]
         return replace(corpus, clips=clips, failures=listed + failures)
@@ -56,6 +61,10 @@ class Books:
                 shared = [path for stem, path in texts.items() if stem not in taken and not _is_note(path)]
                 self._folders[folder] = texts, shared
         return self._folders[folder]
+
+
+def whole_text(paths: Iterable[str]) -> str:
+    return BETWEEN.join(map(read_text, paths))
 
 
 def _stem(path: str) -> str:

@@ -15,12 +15,13 @@ class Outline(msgspec.Struct):
     longest_seconds: float = 0.0
     estimated: bool = False  # not every clip's length was known
 
-    def lines(self) -> list[str]:
+    def lines(self, to_cut: int | None = None) -> list[str]:
+        """`to_cut` counts recordings whose clips, and so whose speakers, are yet to be found."""
         counts = f"{_count(self.clips, 'clip')}, {_count(self.speakers, 'speaker')}, {self.with_text:,} with text"
-        lines = [f"Corpus: {self.kind}", f"  {counts}"]
+        lines = [f"Corpus: {self.kind}", f"  {counts}" if to_cut is None else f"  {_count(to_cut, 'recording')} to cut"]
         if self.longest is not None:
             lines.append(f"  longest: {self.longest}, {'about ' * self.estimated}{self.longest_seconds:,.1f} s")
-        if self.example:
+        if self.example and to_cut is None:
             speaker, text = self.example["speaker"], " ".join((self.example["text"] or "").split())
             text = f'text "{text[:_SHOWN]}{"..." * (len(text) > _SHOWN)}"' if text else "no text"
             who = "no speaker" if speaker is None else f"speaker {speaker}"

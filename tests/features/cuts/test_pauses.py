@@ -1,6 +1,7 @@
 import json
 import shutil
 from itertools import chain, pairwise
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,7 +10,9 @@ from readings import RATE, chords, reading, sentence
 from support import noise, python, run, tone, write_audio
 
 import melmill
+from melmill.corpus.clip import Clip
 from melmill.errors import SettingError
+from melmill.features.cuts.pauses import SpeechCuts, SpeechSettings
 from melmill.features.cuts.voice import Voice
 
 TALK = (0.5, 0, 0.4, 1, 0.2, 2, 3, 0.7, 4, 5, 0.3, 6, 0.5)
@@ -69,6 +72,22 @@ def test_noise_music_and_long_pauses_are_in_no_clip(tmp_path):
     assert list(found) == ["talk"] and not broken(words, found["talk"])
     assert np.allclose([clip[:2] for clip in found["talk"]], [(own[0][0], own[-1][1]) for own in words], atol=0.6)
     assert list(summary.cutting.left_out) == ["no speech"]
+
+
+def test_a_folder_names_the_speaker_of_speech_only_if_asked(tmp_path):
+    write_audio(tmp_path / "in/Season 1/talk.wav", reading(0)[0])
+    for how, speaker in ("speech", None), ("speech:folder_speakers=true", "Season 1"):
+        assert [clip[2] for clip in cut(tmp_path / "in", how)[1]["Season 1/talk"]] == [speaker]
+
+
+def test_doubtful_sound_beside_speech_is_no_clip_of_its_own():
+    chances = np.repeat([0.0, 0.99, 0.0, 0.75, 0.0], [10, 180, 15, 22, 30])  # 5.8 s of speech, and a murmur
+    frames = np.repeat(chances, 32)[::10, None] * np.ones(5) + 1e-6
+    item = SimpleNamespace(seconds=len(frames) / 100, clip=Clip("a", "/nowhere/a.wav"))
+    item.value, item.blocks = lambda name: chances, lambda name: [frames]
+    (cutter := SpeechCuts(SpeechSettings(max_seconds=6.5))).prepare(None, "cpu")
+    [span] = cutter.compute(item).spans
+    assert span.start <= 0.32 and 6.08 <= span.end < 6.56
 
 
 def test_a_short_utterance_joins_a_neighbour_or_is_accounted_for(tmp_path):

@@ -2,12 +2,15 @@
 
 import random
 import re
+import signal
+import subprocess
+import sys
 from itertools import pairwise
 
 import numpy as np
 import pytest
 from readings import reading, sentence
-from support import write_audio
+from support import contents, write_audio
 
 import melmill
 from melmill.errors import SettingError
@@ -15,6 +18,7 @@ from melmill.features.cuts.choice import Limits
 from melmill.features.cuts.level import Level
 from melmill.features.cuts.spans import Span
 from melmill.features.cuts.text import Heard, cut_by_text
+from melmill.features.cuts.unread import unread
 from melmill.features.recognition.model import find_model
 
 LINES = [sentence(number)[1] for number in range(12)]
@@ -52,7 +56,7 @@ def check(text, spoken, heard=None, **options):
         assert re.sub(r"\W", "", span.text) == re.sub(r"\W", "", "".join(spoken[at] for at in inside))
     kept = sum(span.end - span.start for span in cuts.spans)
     assert kept + sum(cuts.left_out.values()) == pytest.approx(times[-1][1] + 0.6)
-    return [span.text for span in cuts.spans], " ".join(cuts.notes)
+    return [span.text for span in cuts.spans], " ".join(cuts.notes + unread(text, cuts.read))
 
 
 def test_a_wrapped_text_with_a_header_gives_its_sentences():
@@ -144,19 +148,23 @@ def test_a_text_that_is_all_repeats_is_followed():
     assert check(" ".join(LINES * 40), LINES * 40)[0] == LINES * 40
 
 
-def test_chapters_are_cut_by_their_book_and_an_edit_is_not_heard_again(tmp_path):
+@pytest.fixture
+def by_text():
     try:
         find_model("openai/whisper-tiny")
     except SettingError as error:
         pytest.skip(str(error))
+    return "text:model=openai/whisper-tiny,language=en"
+
+
+def test_chapters_are_cut_by_their_book_and_an_edit_is_not_heard_again(tmp_path, by_text):
     samples, words = reading(11, 1.0, 0, 0.6, 1, 0.6, 2, 0.6, 3)
     write_audio(tmp_path / "in/mill/1.wav", samples)
     write_audio(tmp_path / "in/other/untold.wav", samples[:8000])
 
     def build(lines):
         (tmp_path / "in/mill/book.txt").write_bytes("\r\n".join(lines).encode("utf-8-sig"))
-        how = "text:model=openai/whisper-tiny,language=en"
-        return melmill.build(tmp_path / "in", tmp_path / "store", ["audio"], cut=how, prune=True)
+        return melmill.build(tmp_path / "in", tmp_path / "store", ["audio"], cut=by_text, prune=True)
 
     summary = build(LINES[:8])
     store = melmill.open(tmp_path / "store")
@@ -171,3 +179,32 @@ def test_chapters_are_cut_by_their_book_and_an_edit_is_not_heard_again(tmp_path)
     assert not +build(LINES[:8]).cutting.computed
     assert +build([LINES[0], *LINES[2:8]]).cutting.computed == {"cuts": 1}
     assert [clip["text"] for clip in melmill.open(tmp_path / "store")] == [LINES[0], *LINES[2:4]]
+
+
+KILLED = """
+import os, sys, melmill
+def kill(status):
+    if status.stage == "Listening":
+        os.kill(os.getpid(), 9)
+melmill.build(*sys.argv[1:3], "audio", cut=sys.argv[3], watcher=kill, jobs=1)
+"""
+
+
+def test_a_killed_build_keeps_its_cut_and_a_cluster_finishes_it(tmp_path, by_text):
+    distributed = pytest.importorskip("distributed")
+    write_audio(tmp_path / "in/1.wav", reading(0.5, 0, 0.6, 1)[0])
+    write_audio(tmp_path / "in/2.wav", reading(0.5, 3)[0])
+    (tmp_path / "in/a.txt").write_text("\n".join(LINES[:2]))
+    (tmp_path / "in/b.txt").write_text("\n".join(LINES[2:4]))
+    killed = subprocess.run([sys.executable, "-c", KILLED, tmp_path / "in", tmp_path / "store", by_text])
+    assert killed.returncode == -signal.SIGKILL
+
+    here = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+    with distributed.Client(processes=False, n_workers=1, **here) as client:
+        cutting = melmill.build(tmp_path / "in", tmp_path / "store", "audio", scheduler=client).cutting
+        melmill.build(tmp_path / "in", tmp_path / "clustered", "audio", cut="speech", scheduler=client)
+    assert (cutting.computed, cutting.reused["detection"]) == ({"detection": 0, "recognition": 2, "cuts": 2}, 2)
+    assert [clip["text"] for clip in melmill.open(tmp_path / "store")] == [*LINES[:2], LINES[3]]
+    assert cutting.notes == {"b.txt": [f'Not found in the speech, at line 1: "{LINES[2]}"']}
+    assert melmill.build(tmp_path / "in", tmp_path / "local", "audio", cut="speech").clips == 2
+    assert contents(tmp_path / "clustered") == contents(tmp_path / "local")

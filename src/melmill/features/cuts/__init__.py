@@ -15,6 +15,7 @@ class _Speech(SpeechSettings, frozen=True):
     """At pauses in speech, leaving out noise and music, and by the turns of an .rttm file (extra speech)."""
 
     model: Path | None = None  # Silero's silero_vad_16k.safetensors; None takes it from the silero-vad package
+    folder_speakers: bool = False  # whether a folder below SOURCE names the one speaker of its recordings
 
 
 class _Text(Limits, frozen=True):
@@ -22,9 +23,16 @@ class _Text(Limits, frozen=True):
 
     model: str | None = None  # the Whisper that finds the text in the speech; None is that of `transcript`
     language: str | None = None  # a code such as en or de; None detects it
+    folder_speakers: bool = True  # whether a folder below SOURCE names the one speaker of its recordings
 
 
-CUTS: dict[str, Any] = {"speech": _Speech(), "text": _Text(), "silence": SilenceSettings()}  # and their defaults
+class _Silence(SilenceSettings, frozen=True):
+    """Where the level falls to the recording's own noise, with no model: for songs and studio takes."""
+
+    folder_speakers: bool = True  # whether a folder below SOURCE names the one speaker of its recordings
+
+
+CUTS: dict[str, Any] = {"speech": _Speech(), "text": _Text(), "silence": _Silence()}  # and their defaults
 
 
 def requests_for(cut: Request) -> list[Request]:
@@ -34,8 +42,9 @@ def requests_for(cut: Request) -> list[Request]:
     """
     _settings(cut)
     if cut.name == "text":
-        return requests_for(Request("speech", {"min_seconds": 0}))
-    own = {key: value for key, value in cut.settings.items() if key != "model"}
+        # Each piece costs the recogniser as much as the longest, so one goes on past the end of a paragraph.
+        return requests_for(Request("speech", {"min_seconds": 0, "max_pause": 5}))
+    own = {key: value for key, value in cut.settings.items() if key not in ("model", "folder_speakers")}
     voice = Request("voice", {key: value for key, value in cut.settings.items() if key == "model"})
     return [LEVEL, *[voice] * (cut.name != "silence"), Request(f"cut-{cut.name}", own | {"as": "cuts"})]
 
@@ -53,6 +62,11 @@ def limits_of(cut: Request) -> Limits:
 def longest_seconds(cut: Request) -> float:
     """No clip of this cut is longer."""
     return _settings(cut).max_seconds
+
+
+def trusts_folders(cut: Request) -> bool:
+    """Songs and readings are filed by singer or reader, but videos and podcasts by show, with many voices in each."""
+    return _settings(cut).folder_speakers
 
 
 def _settings(cut: Request) -> Any:

@@ -1,7 +1,7 @@
 """Choosing the cuts of a whole recording at once. Times here are frames of 10 ms."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Annotated, TypeVar
 
@@ -156,13 +156,6 @@ class Tally:
 
     def keep(self, start: int, end: int, speaker: str | None = None, text: str | None = None) -> None:
         self._spans.append(Span(start / FRAMES, end / FRAMES, speaker, text))
-
-    def cut(self, pieces: Iterable[Piece], limits: Limits, speaker: str | None = None) -> None:
-        for group, clip in choose(list(pieces), limits):
-            if clip:
-                self.keep(*clip, speaker)
-            else:
-                self.leave(group[0].start, group[-1].end, TOO_SHORT)
 
     def cuts(self) -> Cuts:
         left = np.ones(self.frames, bool)

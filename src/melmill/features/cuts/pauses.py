@@ -1,6 +1,6 @@
 """Cutting a recording at its pauses, which are found by voice activity or by level."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, NamedTuple
 
@@ -11,13 +11,14 @@ from melmill.corpus.clip import Clip, Corpus
 from melmill.corpus.speaker_tags import NUMBERED_SPEAKER
 from melmill.corpus.text import printable
 from melmill.features.contract import Feature, Item, Layout
-from melmill.features.cuts.choice import Limits, Tally, part_at_long_pauses, pieces_of
+from melmill.features.cuts.choice import TOO_SHORT, Limits, Tally, choose, part_at_long_pauses, pieces_of
 from melmill.features.cuts.level import FRAMES, Level, runs
 from melmill.features.cuts.spans import Cuts
 from melmill.features.cuts.turns import Turn, TurnFiles, who_speaks
 from melmill.features.cuts.voice import HOP, RATE
 
 NO_SPEECH = "no speech"
+_ROW = FRAMES * HOP / RATE  # frames in a row of the `voice` column
 
 # In frames of 10 ms.
 _BRIDGE = 6  # a shorter lull is no pause
@@ -25,6 +26,7 @@ _SHORTEST = 10  # a shorter sound with nothing near it is a click
 _NEAR = 60
 _SURE = 9  # the model is sure of speech for so long, and a quarter of the time
 _WAVERING = 80  # while over the murmur of a crowd it may stay in doubt for longer than this
+_FAINT, _DOUBTED = 50, 0.4  # a clip is murmur if the model is sure for less, and of less than this share of its sound
 _SLACK = 40  # how far from the edge of a turn its words may start or end
 
 
@@ -33,21 +35,24 @@ class SpeechSettings(Limits, frozen=True):
 
 
 class SilenceSettings(Limits, frozen=True):
-    """Where the level falls to the recording's own noise, with no model: for songs and studio takes."""
-
     threshold: Annotated[float, msgspec.Meta(ge=-120, lt=0)] | None = None  # dBFS; None follows each recording's level
+
+
+def _degrees(threshold: float) -> tuple[float, float, float]:
+    """The probabilities from which speech is possible, likely and sure."""
+    return 0.7 * threshold, threshold + 0.4 * (1 - threshold), threshold + 0.8 * (1 - threshold)
 
 
 def speech_in(chances: np.ndarray, threshold: float, frames: int) -> np.ndarray:
     """Rows of (start, end), in frames, from the `voice` column."""
-    scale, likely, sure = FRAMES * HOP / RATE, threshold + 0.4 * (1 - threshold), threshold + 0.8 * (1 - threshold)
+    possible, likely, sure = _degrees(threshold)
     voiced = np.zeros(len(chances), bool)
-    for start, end in runs(chances >= 0.7 * threshold):  # it goes on while it is less likely than it took to begin
-        wavers = (end - start) * scale > _WAVERING and chances[start:end].mean() < likely
+    for start, end in runs(chances >= possible):  # it goes on while it is less likely than it took to begin
+        wavers = (end - start) * _ROW > _WAVERING and chances[start:end].mean() < likely
         voiced[start:end] = chances[start:end].max() >= threshold and not wavers
-    for start, end in runs(voiced, round(_NEAR / scale)):
-        voiced[start:end] &= (chances[start:end] >= sure).sum() >= max(_SURE / scale, voiced[start:end].sum() / 4)
-    found = np.minimum(np.round(runs(voiced, round(_BRIDGE / scale)) * scale).astype(int), frames)
+    for start, end in runs(voiced, round(_NEAR / _ROW)):
+        voiced[start:end] &= (chances[start:end] >= sure).sum() >= max(_SURE / _ROW, voiced[start:end].sum() / 4)
+    found = np.minimum(np.round(runs(voiced, round(_BRIDGE / _ROW)) * _ROW).astype(int), frames)
     return found[found[:, 0] < found[:, 1]]
 
 
@@ -69,6 +74,10 @@ class _PauseCutter(Feature):
     def _sounds(self, item: Item, level: Level, frames: int) -> np.ndarray:
         raise NotImplementedError
 
+    def _doubter(self, item: Item) -> Callable[[int, int], bool]:
+        """Tells a clip that holds only what was mistaken for sound because it lay beside some."""
+        return lambda start, end: False
+
     def prepare(self, corpus: Corpus, device: str) -> None:
         self._turns = TurnFiles()
 
@@ -81,10 +90,21 @@ class _PauseCutter(Feature):
     def compute(self, item: Item) -> Cuts:
         level, tally = Level(item.blocks("level")), Tally(item.seconds, self._nothing)
         sounds = self._sounds(item, level, tally.frames)
+        is_doubted = self._doubter(item)
+
+        def cut(sounds: Any, first: int, last: int, speaker: str | None) -> None:
+            pieces = pieces_of(sounds, level, first, last, self.settings.longest)
+            part_at_long_pauses(pieces, level, self.settings)
+            for group, clip in choose(pieces, self.settings):
+                if not clip:
+                    tally.leave(group[0].start, group[-1].end, TOO_SHORT)
+                elif speaker or not is_doubted(*clip):  # a turn vouches for its speech
+                    tally.keep(*clip, speaker)
+
         if (turns := self._turns.read(item.clip.path)) is None:
             if files := self.files(item.clip):
                 tally.notes.append(f"{printable(str(files[0]))} has no turns for it, so it was cut without any.")
-            self._cut(tally, level, sounds.tolist(), 0, tally.frames, None)
+            cut(sounds.tolist(), 0, tally.frames, None)
             return tally.cuts()
         for start, end in sounds:
             tally.leave(start, end, "in nobody's turn")
@@ -94,13 +114,8 @@ class _PauseCutter(Feature):
             if inside:  # a turn may open or close with words too soft to be detected
                 inside[0][0] = solo.start if inside[0][0] - solo.start < _NEAR else inside[0][0]
                 inside[-1][1] = solo.end if solo.end - inside[-1][1] < _NEAR else inside[-1][1]
-            self._cut(tally, level, inside, solo.earliest, solo.latest, solo.speaker)
+            cut(inside, solo.earliest, solo.latest, solo.speaker)
         return tally.cuts()
-
-    def _cut(self, tally: Tally, level: Level, sounds: Any, first: int, last: int, speaker: str | None) -> None:
-        pieces = pieces_of(sounds, level, first, last, self.settings.longest)
-        part_at_long_pauses(pieces, level, self.settings)
-        tally.cut(pieces, self.settings, speaker)
 
 
 class SpeechCuts(_PauseCutter):
@@ -113,6 +128,15 @@ class SpeechCuts(_PauseCutter):
 
     def _sounds(self, item: Item, level: Level, frames: int) -> np.ndarray:
         return speech_in(item.value("voice"), self.settings.threshold, frames)
+
+    def _doubter(self, item: Item) -> Callable[[int, int], bool]:
+        chances, (possible, _, sure) = item.value("voice"), _degrees(self.settings.threshold)
+
+        def is_doubted(start: int, end: int) -> bool:
+            own = chances[round(start / _ROW) : round(end / _ROW)]
+            return (own >= sure).sum() <= min(_FAINT / _ROW, _DOUBTED * (own >= possible).sum())
+
+        return is_doubted
 
 
 class SilenceCuts(_PauseCutter):

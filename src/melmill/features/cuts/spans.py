@@ -16,7 +16,7 @@ class Span(msgspec.Struct, omit_defaults=True):
         return round((offset or 0.0) + self.start, 6), round((offset or 0.0) + self.end, 6)
 
 
-class Cuts(msgspec.Struct):
+class Cuts(msgspec.Struct, omit_defaults=True):
     """A cutter's value. The spans are in order, and never overlap."""
 
     spans: list[Span]
@@ -24,3 +24,5 @@ class Cuts(msgspec.Struct):
     """Seconds by reason. With the spans, they add up to the recording's length."""
     notes: list[str]
     """Sentences for the user, which the build shows and keeps."""
+    read: list[tuple[int, int]] = []
+    """For a cut by text, the ranges of its characters that were found in the speech."""

@@ -1,23 +1,23 @@
 """Cutting a recording by its untimed text, from what a recogniser heard in it."""
 
-import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby, pairwise
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from msgspec.structs import replace
 
-from melmill.corpus.books import Books
+from melmill.corpus.books import Books, whole_text
 from melmill.corpus.clip import Clip
-from melmill.corpus.text import read_text
 from melmill.features.contract import Feature, Item, Layout
 from melmill.features.cuts.choice import TOO_SHORT, Limits, Piece, Tally, choose, part_at_long_pauses, pieces_of
 from melmill.features.cuts.level import FRAMES, Level, runs
 from melmill.features.cuts.matching import Passage, passages
 from melmill.features.cuts.pauses import NO_SPEECH, SpeechSettings, speech_in
 from melmill.features.cuts.spans import Cuts, Span
+from melmill.features.cuts.unread import at_most
 from melmill.features.cuts.wording import CLAUSE, IN_WORD, PHRASE, SENTENCE, WORD, Text, Words, word_spans
 from melmill.features.recognition.disagreement import joined
 
@@ -34,8 +34,7 @@ _LEAD = 4  # and by how much that place must be nearer than any other
 _STRAY = 50  # more speech than this between two words was not recognised
 _SLOW, _DRAWL = 1.6, 70  # a phrase that takes so many times the usual, and this much more, holds more than its words
 
-_QUOTED = 16  # words of a passage that a note shows
-_MOST_NOTES = 50  # of each kind
+_QUOTED = 16  # words of a stretch of speech that a note shows
 
 
 class Heard(NamedTuple):
@@ -75,8 +74,8 @@ class TextCuts(Feature):
         return self._hearing.digest(clip)
 
     def compute(self, item: Item) -> Cuts:
-        clip, hearing, files = item.clip, self._hearing, self.files(item.clip)
-        text = clip.text or "\n\n".join(read_text(os.fspath(path)) for path in files)
+        clip, hearing = item.clip, self._hearing
+        text = clip.text or whole_text(self._books.beside(clip.path))
         level = Level(hearing.level(clip))
         return cut_by_text(text, hearing.heard(clip), hearing.voice(clip), level, item.seconds, self.settings)
 
@@ -98,9 +97,8 @@ def cut_by_text(
             tally.keep(*clip, first.speaker, written.written(first.words[0], last.words[1]))
         else:
             tally.leave(first.start, last.end, _TOO_LONG if last.end - first.start > limits.longest else TOO_SHORT)
-    tally.notes += _at_most(_unwritten(speech, phrases), "stretches of speech were left out")
-    tally.notes += _at_most(_unspoken(written, phrases), "passages of the text were not found")
-    return tally.cuts()
+    tally.notes += at_most(_unwritten(speech, phrases), "stretches of speech were left out")
+    return replace(tally.cuts(), read=[written.extent(*phrase.words) for phrase in phrases])
 
 
 class _Speech:
@@ -261,20 +259,5 @@ def _unwritten(speech: _Speech, phrases: Sequence[_Phrase]) -> Iterator[str]:
             yield f"The speech from {start:.1f} to {end:.1f} s does not follow the text, and was left out: {said}."
 
 
-def _unspoken(text: Text, phrases: Sequence[_Phrase]) -> Iterator[str]:
-    missing = np.ones(len(text), bool)
-    for phrase in phrases:
-        missing[slice(*phrase.words)] = False
-    for first, stop in runs(missing).tolist():
-        lines = " to ".join(str(line) for line, _ in groupby((text.line(first), text.line(stop - 1))))
-        words = text.written(first, min(stop, first + _QUOTED)) + " ..." * (stop > first + _QUOTED)
-        yield f'Not found in the speech, at line{"s" * (" " in lines)} {lines} of the text: "{words}"'
-
-
 def _shortened(words: Sequence[str]) -> str:
     return joined(words if len(words) <= _QUOTED else [*words[: _QUOTED // 2], "...", *words[-_QUOTED // 2 :]])
-
-
-def _at_most(notes: Iterable[str], what: str) -> list[str]:
-    every = list(notes)
-    return every[:_MOST_NOTES] + [f"{len(every) - _MOST_NOTES:,} more {what}."] * (len(every) > _MOST_NOTES)

@@ -70,7 +70,6 @@ class Text(Words):
         self._text, self._spans = text, word_spans(text)
         spans = self._spans.tolist()
         super().__init__([text[start:end] for start, end in spans], is_english)
-        self._breaks = np.array([found.start() for found in re.finditer("\n", text)], int)
         rank = cache(_rank)
         ranks = [
             rank(text[end:after], bool(_ABBREVIATION.fullmatch(text, start, end)), text[after].islower())
@@ -82,11 +81,12 @@ class Text(Words):
 
     def written(self, first: int, stop: int) -> str:
         """These words as the text has them, on one line, with the quotes and marks that are theirs."""
-        lines = self._text[self._parting(first)[1] : self._parting(stop)[0]].split("\n")
+        lines = self._text[slice(*self.extent(first, stop))].split("\n")
         return joined(" ".join(line.split()) for line in lines if line.strip())
 
-    def line(self, word: int) -> int:
-        return int(np.searchsorted(self._breaks, self._spans[word, 0])) + 1
+    def extent(self, first: int, stop: int) -> tuple[int, int]:
+        """The range of characters that is `written`."""
+        return int(self._parting(first)[1]), int(self._parting(stop)[0])
 
     def _parting(self, place: int) -> tuple[int, int]:
         """Where the text before a place ends, and where the text after it starts."""
