@@ -19,7 +19,8 @@ from melmill.errors import MelmillError, SettingError, unknown
 _SINC_ZEROS = 6  # zero crossings on each side
 _SINC_ROLLOFF = 0.99
 _SOXR_REACH = 100  # samples at the lower rate on each side, beyond which soxr's response is only its rounding noise
-_SOXR_ONSET = 16  # output samples
+_SOXR_NOISE = 1e-6  # above that noise at full scale
+_SOXR_MARGIN = 16  # output samples in which an onset that has fallen to that dies away
 
 
 def resample(samples: ArrayLike, rate: int, target: int, resampler: str = USUAL_RESAMPLER) -> np.ndarray:
@@ -80,12 +81,8 @@ class Resampler:
         inputs, outputs = rate // common, target // common
         if resampler == "sinc":
             self._push = _Polyphase(_sinc_filter(inputs, outputs), lambda n: -(-n * outputs // inputs)).push
-        elif resampler == "soxr-fast" and outputs < inputs <= min(1.5 * outputs, 640):  # short steps down
-            self._push = _Polyphase(
-                _soxr_filter(inputs, outputs),
-                lambda n: int(n / (rate / target) + 0.5),  # in floating point, so that ties fall as they do in soxr
-                _soxr_onset(inputs, outputs),
-            ).push
+        elif resampler == "soxr-fast" and outputs < inputs and (measured := _soxr_plan(inputs, outputs)):
+            self._push = _Spectral(*measured, rate / target).push
         elif resampler == "librosa":
             self._push = _RoundedUp(rate, target).push
         elif resampler == "ffmpeg":
@@ -141,15 +138,13 @@ class _Swresample:
 class _Polyphase:
     """Feeds whole periods to the kernel, with silence before and after the audio."""
 
-    def __init__(
-        self, filter: "dsp.resample.Filter", length: Callable[[int], int], onset: np.ndarray | None = None
-    ) -> None:
-        self._filter, self._length, self._onset = filter, length, onset
+    def __init__(self, filter: "dsp.resample.Filter", length: Callable[[int], int]) -> None:
+        self._filter, self._length = filter, length
         self._taken = self._given = 0
         self._held = filter.silence[: filter.lead]
 
     def push(self, samples: np.ndarray, last: bool) -> np.ndarray:
-        inputs, outputs, lead, span = self._filter[:4]
+        inputs, outputs, _, span = self._filter[:4]
         self._taken += len(samples)
         if last:
             count = self._length(self._taken) - self._given
@@ -159,10 +154,33 @@ class _Polyphase:
             count = max(0, (len(joined) - span) // inputs + 1) * outputs
             self._held = joined[count // outputs * inputs :].copy()
         self._given += count
-        out = dsp.resample.apply_filter(joined, -(-count // outputs), self._filter)
-        if count and self._onset is not None:
-            out[:_SOXR_ONSET] = (self._onset * joined[lead : lead + self._onset.shape[1]]).sum(axis=1)
-            self._onset = None
+        return dsp.resample.apply_filter(joined, -(-count // outputs), self._filter)[:count]
+
+
+class _Spectral:
+    """Feeds whole blocks to the kernel, and starts and ends as soxr does."""
+
+    def __init__(self, plan: "dsp.decimate.Plan", onset: np.ndarray, step: float) -> None:
+        self._plan, self._onset, self._step = plan, onset, step
+        self._taken = self._given = 0
+        self._held = np.zeros(plan.lead, np.float32)
+
+    def push(self, samples: np.ndarray, last: bool) -> np.ndarray:
+        inputs, outputs, lead, span = self._plan[:4]
+        held = self._held
+        self._taken += len(samples)
+        if last:
+            count = int(self._taken / self._step + 0.5) - self._given  # in floating point, so ties fall as in soxr
+        else:
+            blocks = max(0, (len(held) + len(samples) - span) // inputs + 1)
+            count, used = blocks * outputs, blocks * inputs
+            self._held = np.concatenate([held[used:], samples[max(0, used - len(held)) :]])
+        out = dsp.decimate.apply_plan(held, samples, -(-count // outputs), self._plan)
+        if count and not self._given and self._onset.size:
+            rows, columns = self._onset.shape
+            first = np.concatenate([held[lead:], samples[:columns]])[:columns]
+            out[:rows] = np.einsum("ij,j", self._onset[:, : len(first)], first)
+        self._given += count
         return out[:count]
 
 
@@ -181,9 +199,11 @@ def _sinc_filter(inputs: int, outputs: int) -> "dsp.resample.Filter":
     return dsp.resample.make_filter(inputs, outputs, math.ceil(_SINC_ZEROS * inputs * outputs / cutoff), weigh)
 
 
-@lru_cache(maxsize=64)
-def _soxr_filter(inputs: int, outputs: int) -> "dsp.resample.Filter":
-    """soxr's own filter, measured by passing it an impulse at every phase. Its stages add up to this one filter."""
+def _soxr_response(inputs: int, outputs: int) -> np.ndarray:
+    """soxr's own filter, measured by passing it an impulse at every phase. Its stages add up to this one filter.
+
+    The weight of input i in output j is at |i * outputs - j * inputs|.
+    """
     side = -(-_SOXR_REACH * max(inputs, outputs) // inputs)  # in output samples
     reach = side * inputs
     spacing = inputs * (2 * reach // (inputs * outputs) + 1) + 1  # one more than whole periods, and clear of the last
@@ -194,12 +214,33 @@ def _soxr_filter(inputs: int, outputs: int) -> "dsp.resample.Filter":
     near = (positions * outputs // inputs)[:, None] + np.arange(1 - side, 1 + side)
     distances = np.abs(positions[:, None] * outputs - near * inputs).ravel()
     # Both sides, and repeats of a phase, measure the same weight; their mean has less of soxr's rounding noise.
-    response = np.bincount(distances, heard[near].ravel()) / np.bincount(distances)
-    return dsp.resample.make_filter(inputs, outputs, reach, lambda i, j: response[np.abs(i * outputs - j * inputs)])
+    return np.bincount(distances, heard[near].ravel()) / np.bincount(distances)
+
+
+@lru_cache(maxsize=64)
+def _soxr_filter(inputs: int, outputs: int) -> "dsp.resample.Filter":
+    response = _soxr_response(inputs, outputs)
+    return dsp.resample.make_filter(
+        inputs, outputs, len(response), lambda i, j: response[abs(i * outputs - j * inputs)]
+    )
 
 
 @lru_cache(maxsize=16)
+def _soxr_plan(inputs: int, outputs: int) -> "tuple[dsp.decimate.Plan, np.ndarray] | None":
+    """With its onset, if the kernel suits the ratio."""
+    if not dsp.decimate.suits(inputs, outputs):
+        return None
+    return dsp.decimate.make_plan(inputs, outputs, _soxr_response(inputs, outputs)), _soxr_onset(inputs, outputs)
+
+
 def _soxr_onset(inputs: int, outputs: int) -> np.ndarray:
     """Weights (outputs, inputs) for the very start, which differs: each of soxr's stages drops what precedes it."""
-    count = (_SOXR_ONSET + _SOXR_REACH) * inputs // outputs
-    return np.ascontiguousarray(soxr.resample(np.eye(count, dtype=np.float32), inputs, outputs, "HQ")[:_SOXR_ONSET])
+    periods = -(-_SOXR_REACH // outputs)
+    noise = np.random.default_rng(0).uniform(-1, 1, 2 * periods * inputs).astype(np.float32)
+    early, late = (soxr.resample(np.pad(noise, (lead, 0)), inputs, outputs, "HQ") for lead in (0, periods * inputs))
+    differing = np.flatnonzero(np.abs(early - late[periods * outputs :]) > _SOXR_NOISE)
+    if not len(differing):
+        return np.empty((0, 0), np.float32)
+    rows = min(differing[-1] + _SOXR_MARGIN, _SOXR_REACH)
+    columns = (rows + _SOXR_REACH) * inputs // outputs
+    return np.ascontiguousarray(soxr.resample(np.eye(columns, dtype=np.float32), inputs, outputs, "HQ")[:rows])

@@ -9,10 +9,32 @@ from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-__all__ = ["convolution", "hmm", "layers", "loudness", "mel_setup", "mixing", "normalisation", "pitch", "resample"]
+__all__ = [
+    "convolution",
+    "decimate",
+    "hmm",
+    "layers",
+    "loudness",
+    "mel_setup",
+    "mixing",
+    "normalisation",
+    "pitch",
+    "resample",
+]
 
 if TYPE_CHECKING:
-    from melmill.dsp import convolution, hmm, layers, loudness, mel_setup, mixing, normalisation, pitch, resample
+    from melmill.dsp import (
+        convolution,
+        decimate,
+        hmm,
+        layers,
+        loudness,
+        mel_setup,
+        mixing,
+        normalisation,
+        pitch,
+        resample,
+    )
 else:
 
     def __getattr__(name: str) -> ModuleType:
