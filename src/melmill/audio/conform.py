@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from itertools import groupby
+from itertools import chain, groupby, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -28,29 +28,51 @@ class Form(NamedTuple):
 
 
 class Piece(NamedTuple):
+    """One frame, or several in a row."""
+
     samples: np.ndarray  # (channels, n)
     form: Form
-    time: float | None  # seconds on the container's clock
+    stamps: list[tuple[float | None, int]]  # each frame's seconds on the container's clock, and its samples
+
+    @property
+    def time(self) -> float | None:
+        return self.stamps[0][0]
 
     @property
     def seconds(self) -> float:
         return self.samples.shape[1] / self.form.rate
 
+    def frames(self) -> Iterator["Piece"]:
+        start = 0
+        for stamp in self.stamps:
+            yield Piece(self.samples[:, start : start + stamp[1]], self.form, [stamp])
+            start += stamp[1]
+
 
 def on_the_clock(pieces: Iterator[Piece], repairs: list[str]) -> Iterator[Piece]:
-    """Keep the pieces to their timestamps: with silence where these jump ahead, and by a drop where they lag."""
+    """Keep the frames to their timestamps: with silence where these jump ahead, and by a drop where they lag."""
     ahead: deque[Piece] = deque()
-    due, before, silence, dropped = None, -np.inf, 0.0, 0.0
+    due, before, silence, dropped, held = None, -np.inf, 0.0, 0.0, 0
     while True:
-        while len(ahead) < _LOOK_AHEAD and (piece := next(pieces, None)):
+        while held < _LOOK_AHEAD and (piece := next(pieces, None)):
             ahead.append(piece)
+            held += len(piece.stamps)
         if not ahead:
             break
-        piece, offset = ahead[0], 0.0
+        if len(ahead[0].stamps) > 1:
+            piece = ahead.popleft()
+            if (after := _punctual_end(piece, due)) is None:
+                ahead.extendleft(reversed([*piece.frames()]))
+            else:
+                due, before, held = after[0], after[1], held - len(piece.stamps)
+                yield piece
+            continue
+        piece, offset, held = ahead[0], 0.0, held - 1
         if piece.time is not None:
             if due is None or piece.time < min(before, due) - JITTER:  # the clock starts, or starts again
                 due = piece.time
-            offset, before = _lasting_offset(ahead, due), piece.time
+            frames = islice(chain.from_iterable(map(Piece.frames, ahead)), _LOOK_AHEAD)
+            offset, before = _lasting_offset(frames, due), piece.time
         ahead.popleft()
         if offset < 0 and piece.seconds < -2 * offset:
             dropped += piece.seconds
@@ -65,6 +87,16 @@ def on_the_clock(pieces: Iterator[Piece], repairs: list[str]) -> Iterator[Piece]
             due += max(0.0, offset) + piece.seconds
     if dropped:
         repairs.append(f"{dropped:.2f} s of sound that overran its timestamps was left out")
+
+
+def _punctual_end(piece: Piece, due: float | None) -> tuple[float, float] | None:
+    """When the next frame falls due, and the last one's time, if every frame is stamped as it falls due."""
+    time, rate = None, piece.form.rate
+    for time, count in piece.stamps:
+        if time is None or due is None or abs(time - due) > JITTER:
+            return None
+        due += count / rate
+    return None if due is None or time is None else (due, time)
 
 
 def _lasting_offset(pieces: Iterable[Piece], due: float) -> float:

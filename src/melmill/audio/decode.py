@@ -106,7 +106,7 @@ class Decoder:
             self._data.repairs = repairs
 
     def blocks(self) -> Iterator[np.ndarray]:
-        """Once through the audio, as fresh float32 (frames, channels) arrays of up to about 2**20 frames."""
+        """Once through the audio, as fresh float32 (frames, channels) arrays of up to 2**20 frames, in any strides."""
         return self._reader.blocks()
 
     def __enter__(self) -> Self:
@@ -158,6 +158,10 @@ def _open_first_choice(data: Data) -> Reader | None:
         return FlacReader(data)
     if magic in (b"RIFF", b"RIFX", b"RF64", b"BW64") and b"WAVE".startswith(data.at(8, 4)) and (wav := open_wav(data)):
         return wav
+    if magic.startswith(b"\xff"):
+        from melmill.audio.mp3 import open_mp3
+
+        return open_mp3(data)
     check_ending(data)
     if magic == b"FORM" and is_placeholder(stated_size(data)):  # FFmpeg cannot open an AIFF file from a pipe
         return _open_sndfile(data)

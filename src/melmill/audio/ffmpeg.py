@@ -1,19 +1,19 @@
 """Every other format, through the FFmpeg libraries inside PyAV."""
 
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import chain
 from typing import Any
 
 import av
 import numpy as np
-from av.audio.plane import AudioPlane
 
 from melmill.audio.conform import Form, Piece, in_one_form, on_the_clock
 from melmill.audio.data import PARTIAL_FRAME, Data, Splice, cut_off, damaged, note_partial_frame
 from melmill.audio.frames import BARE, Frames
+from melmill.audio.gather import RUN, in_blocks, samples_of
 from melmill.audio.headerless import unrecognised
-from melmill.audio.limits import block_frames, check_limits
+from melmill.audio.limits import check_limits
 from melmill.audio.reader import Reader, check_track
 from melmill.errors import ClipError
 
@@ -27,9 +27,9 @@ _COUNTED = ("wv", "tta", "ape", "tak")  # their headers give an exact length
 _INDEXED = ("mov", "mxf")  # they list each frame's size beforehand
 _FRAMED = ("mpeg", "avi", "nut", "amr", "gsm")  # they give each frame's size, so a short one shows
 _CHECKSUMMED = ("flac", "wavpack", "tta")  # codecs whose checksums FFmpeg ignores unless asked
+_SELF_DESCRIBED = ("aac", "opus")  # in MP4 and Ogg, their headers give all that FFmpeg would learn by a trial
 # Tags are often not UTF-8. From version 19, which needs Python 3.12, PyAV takes any and has no such option.
 _ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
-_SAMPLE_TYPES = {"u8": "u1", "s16": "i2", "s32": "i4", "s64": "i8", "flt": "f4", "dbl": "f8"}
 _NAMES = {"mov": "mp4", "nistsphere": "sphere"}
 _MOST_LOST = 0.1  # frames of a broadcast for each one decoded
 _PADDING = 7  # bytes with which a container may round its samples off, and which FFmpeg takes for a frame
@@ -38,6 +38,7 @@ _NO_SPEAKER = ("NONE", "UNK", "UNSD", "USR", "AMBI")  # how FFmpeg's names for o
 
 class FFmpegReader(Reader):
     name = "ffmpeg"
+    _run = RUN
 
     def __init__(
         self,
@@ -51,16 +52,31 @@ class FFmpegReader(Reader):
         """`format` is for a file whose content does not tell it. `parts` are opened one by one, as files."""
         self._data, self._track, self._fill_gaps = data, track, fill_gaps
         first, *self._later = parts or [range(data.size)]
-        self._container = _open(data if len(first) == data.size else Splice(data, [first]), format)
+        file = data if len(first) == data.size else Splice(data, [first])
+        self._container: Any = None
         try:
-            self._kind = self._container.format.name.split(",")[0]
-            self._rough = self._kind == "mpegts"  # whether frames may be missing, as in a broadcast
-            best = self._keep_to_frames() if self._kind in BARE else (0, 0)
-            self._choose_stream(track)
-            self._begin(*best)
+            if format or not self._start_quickly(file):
+                self.close()
+                self._container = _open(file, format)
+                self._choose_stream()
+                self._begin()
         except BaseException:
             self.close()
             raise
+
+    def _start_quickly(self, file: Data | Splice) -> bool:
+        """Without FFmpeg's search for the format or its trial of each decoder, which cost as much as a second of sound."""
+        head = self._data.head
+        if kind := "ogg" if head.startswith(b"OggS") else "mov" if head[4:8] == b"ftyp" else None:
+            with suppress(ClipError):
+                self._container = _open(file, kind, {"codec_whitelist": "none"})
+                self._choose_stream()
+                context = self._stream.codec_context
+                if self._codec in _SELF_DESCRIBED and context.extradata_size:
+                    stated = context.sample_rate, context.channels
+                    self._begin()
+                    return stated == (self.rate, self.channels)
+        return False
 
     def _keep_to_frames(self) -> tuple[int, int]:
         """Hide all but a bare stream's frames. Returns the highest rate and channels that they announce."""
@@ -73,8 +89,11 @@ class FFmpegReader(Reader):
         self._rough = frames.interrupted
         return frames.rate, frames.channels
 
-    def _choose_stream(self, track: int | None) -> None:
-        tracks = self._container.streams.audio
+    def _choose_stream(self) -> None:
+        self._kind = self._container.format.name.split(",")[0]
+        self._rough = self._kind == "mpegts"  # whether frames may be missing, as in a broadcast
+        self._best = self._keep_to_frames() if self._kind in BARE else (0, 0)
+        track, tracks = self._track, self._container.streams.audio
         if not tracks:
             raise ClipError("no audio track", "the file holds no sound; replace or remove it")
         check_track(track, len(tracks))
@@ -95,9 +114,9 @@ class FFmpegReader(Reader):
             own = self._stream.duration and self._stream.duration * self._stream.time_base
             self.stated_seconds = float(own or self._container.duration / av.time_base)
 
-    def _begin(self, best_rate: int, best_channels: int) -> None:
+    def _begin(self) -> None:
         """Decode the first frame, since headers can be wrong about the rate and the channels."""
-        self._priming = 0
+        self._priming, (best_rate, best_channels) = 0, self._best
         pieces = self._pieces()
         if (first := next(pieces, None)) is None:
             raise ClipError("empty", "the file holds no samples; replace or remove it")
@@ -119,16 +138,39 @@ class FFmpegReader(Reader):
         return max(0.0, round(time - (self._container.start_time or 0) / av.time_base, 5)) if filmed else 0.0
 
     def _pieces(self) -> Iterator[Piece]:
-        form, context, tick = None, self._stream.codec_context, self._stream.time_base
+        """Runs of frames in one form, joined in FFmpeg's queue. The first frames come alone."""
+        context, tick = self._stream.codec_context, self._stream.time_base
+        ticks, second = tick.numerator, tick.denominator
+        queue, form, mislabelled = av.AudioFifo(), Form(0, 0, None), self._kind == "mp3"
+        stamps: list[tuple[float | None, int]] = []
+        room = 0
         for frame in self._decode():
-            # An MPEG frame that changes the rate is labelled with the one before.
-            rate = context.sample_rate if self._kind == "mp3" else frame.sample_rate
-            if form is None or rate != form.rate or frame.layout.nb_channels != form.channels:
-                check_limits(rate, frame.layout.nb_channels)
-                form = Form(rate, frame.layout.nb_channels, self._speakers(frame.layout))
-            time = None if frame.pts is None else frame.pts * tick.numerator / tick.denominator
-            yield Piece(_samples(frame, form.channels)[:, self._priming :], form, time)
-            self._priming = max(0, self._priming - frame.samples)
+            if mislabelled:  # an MPEG frame that changes the rate has the one before
+                frame.sample_rate = context.sample_rate
+            pts, count, frame.pts = frame.pts, frame.samples, None  # or the queue would refuse a gap
+            try:
+                queue.write(frame)
+            except ValueError:  # another rate, layout or type of sample
+                if stamps:
+                    yield Piece(samples_of(queue.read()), form, stamps)
+                queue, stamps = av.AudioFifo(), []
+                queue.write(frame)
+            if not stamps and (frame.sample_rate, frame.layout.nb_channels) != form[:2]:
+                check_limits(frame.sample_rate, frame.layout.nb_channels)
+                form = Form(frame.sample_rate, frame.layout.nb_channels, self._speakers(frame.layout))
+            if count:
+                stamps.append((None if pts is None else pts * ticks / second, count))
+                if (room := room - count) <= 0:
+                    yield self._without_priming(Piece(samples_of(queue.read()), form, stamps))
+                    stamps, room = [], 0 if self._priming else self._run
+        if stamps:
+            yield Piece(samples_of(queue.read()), form, stamps)
+
+    def _without_priming(self, piece: Piece) -> Piece:
+        if not self._priming:
+            return piece
+        samples, self._priming = piece.samples[:, self._priming :], max(0, self._priming - piece.samples.shape[1])
+        return Piece(samples, piece.form, [(piece.time, samples.shape[1])])
 
     def _later_pieces(self) -> Iterator[Piece]:
         for part in self._later:
@@ -144,24 +186,25 @@ class FFmpegReader(Reader):
     def _decode(self) -> Iterator[Any]:
         """The frames, with a check that none is missing between the first and the last."""
         count, samples, failures, lost, last = 0, 0, 0, 0, None
+        decode = self._stream.codec_context.decode
         try:
             for packet in self._container.demux(self._stream):
-                first = last is None
-                if packet.size:
+                first, size = last is None, packet.size
+                if size:
                     if first and self._codec == "opus":
                         self._priming = _opus_priming_left(self._stream, packet)
                     last = packet
                 try:
-                    frames = packet.decode()
+                    frames = decode(packet)
                 except av.FFmpegError:
                     # A stream may begin in mid-frame, or with frames that lean on earlier ones.
                     opening = not samples and (first or self._kind in (*BARE, "mpegts", "mpeg"))
                     opening &= self._codec not in _CHECKSUMMED
-                    failures += not opening and packet.size > _PADDING
+                    failures += not opening and size > _PADDING
                     continue
-                count += bool(packet.size)
+                count += size > 0
                 for frame in frames:
-                    if failures and packet.size:
+                    if failures and size:
                         fault = f"it cannot be decoded at {samples / max(1, frame.sample_rate):.2f} s"
                         if not self._rough or lost + failures > _MOST_LOST * (count + 100):
                             raise damaged(fault)
@@ -195,25 +238,20 @@ class FFmpegReader(Reader):
     def blocks(self) -> Iterator[np.ndarray]:
         repairs = self._data.repairs
         timed = self._fill_gaps and self._kind not in BARE  # a bare stream's timestamps are only FFmpeg's own count
-        held: list[np.ndarray] = []
-        step, count = block_frames(self.rate, self.channels), 0
-        for samples in in_one_form(on_the_clock(self._all, repairs) if timed else self._all, self._form, repairs):
-            if count >= step:
-                yield _joined(held)
-                held, count = [], 0
-            held.append(samples)
-            count += samples.shape[1]
-        yield _joined(held)
+        runs = in_one_form(on_the_clock(self._all, repairs) if timed else self._all, self._form, repairs)
+        return in_blocks(runs, self.rate, self.channels, self.stated_seconds)
 
     def close(self) -> None:
-        self._container.close()
+        if self._container:
+            self._container.close()
 
 
-def _open(file: Any, format: str | None) -> Any:
+def _open(file: Any, format: str | None, trial: dict[str, str] | None = None) -> Any:
+    """`trial` has options for the decoders that FFmpeg tries while it opens a file."""
     options = {"format_whitelist": format or _CONTAINERS, "protocol_whitelist": "none"}
     file.seek(0)
     try:
-        return av.open(file, "r", format, container_options=options, **_ANY_TAGS)
+        return av.open(file, "r", format, trial, container_options=options, **_ANY_TAGS)
     except av.FFmpegError:
         raise unrecognised(None) from None
 
@@ -225,22 +263,3 @@ def _opus_priming_left(stream: Any, packet: Any) -> int:
         return 0
     dropped = int.from_bytes(bytes(packet.get_sidedata("skip_samples"))[:4], "little")
     return max(0, int.from_bytes(header[10:12], "little") - dropped) if dropped else 0
-
-
-def _samples(frame: Any, channels: int) -> np.ndarray:
-    """A frame as floats, (channels, frames)."""
-    # Not `to_ndarray`: it knows no 64-bit integers, and before PyAV 18.1.1 it crashes on eight planes or more.
-    kind = _SAMPLE_TYPES[frame.format.name.removesuffix("p")]
-    planes: list[Any] = [AudioPlane(frame, n) for n in range(channels if frame.format.is_planar else 1)]
-    samples = np.array([np.frombuffer(plane, kind, frame.samples * channels // len(planes)) for plane in planes])
-    if not frame.format.is_planar:
-        samples = samples.reshape(-1, channels).T
-    if samples.dtype.kind == "f":
-        return samples
-    scaled = samples.astype(np.float32) * np.float32(2.0 ** (1 - 8 * samples.itemsize))
-    return scaled - np.float32(1) if samples.dtype.kind == "u" else scaled
-
-
-def _joined(pieces: list[np.ndarray]) -> np.ndarray:
-    with np.errstate(over="ignore"):  # what does not fit is refused later, as not finite
-        return np.ascontiguousarray(np.concatenate(pieces, axis=1).T, np.float32)

@@ -29,48 +29,49 @@ _AC3_KBITS = (32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320, 384
 _COUNT = re.compile(rb"(?:Xing|Info)\0\0\0[\1\3\5\7\11\13\15\17](....)|VBRI.{10}(....)", re.DOTALL)
 
 
-class _Header(NamedTuple):
+class Header(NamedTuple):
     size: int
     rate: int
     channels: int  # 2 for more, and 1 if it does not say
 
 
-def _mpeg(head: bytes) -> _Header | None:
-    return _mpeg_fields(head[:4])
+def _mpeg(head: bytes) -> Header | None:
+    return mpeg_header(head[:4])
 
 
 @lru_cache(maxsize=1024)
-def _mpeg_fields(head: bytes) -> _Header | None:
+def mpeg_header(head: bytes) -> Header | None:
+    """Of a frame that starts with these four bytes."""
     version, layer, rate_code = head[1] >> 3 & 3, 4 - (head[1] >> 1 & 3), head[2] >> 2 & 3
     if head[0] != 255 or head[1] < 0xE0 or version == 1 or layer == 4 or rate_code == 3:
         return None
     rate, kbits = (44100, 48000, 32000)[rate_code] >> (2, 2, 1, 0)[version], _MPEG_KBITS[version == 3, layer]
     samples, slot = (384, 4) if layer == 1 else (576 if layer == 3 and version != 3 else 1152, 1)
     slots = samples * kbits[head[2] >> 4] * 125 // (rate * slot)
-    return _Header((slots + (head[2] >> 1 & 1)) * slot, rate, 1 if head[3] >> 6 == 3 else 2) if slots else None
+    return Header((slots + (head[2] >> 1 & 1)) * slot, rate, 1 if head[3] >> 6 == 3 else 2) if slots else None
 
 
-def _adts(head: bytes) -> _Header | None:
+def _adts(head: bytes) -> Header | None:
     bits = int.from_bytes(head)
     size, rate_code = bits >> 5 & 0x1FFF, bits >> 26 & 15
     if bits >> 32 & 0xFFF6 != 0xFFF0 or size < 8 or rate_code >= len(_AAC_RATES):
         return None
-    return _Header(size, _AAC_RATES[rate_code], 2 if bits >> 22 & 7 > 1 else 1)
+    return Header(size, _AAC_RATES[rate_code], 2 if bits >> 22 & 7 > 1 else 1)
 
 
-def _ac3(head: bytes) -> _Header | None:
+def _ac3(head: bytes) -> Header | None:
     if not head.startswith(b"\x0b\x77") or head[5] >> 3 > 16:
         return None
     if head[5] >> 3 > 10:  # E-AC-3, whose rate is left to the decoder
-        return _Header(2 * (int.from_bytes(head[2:4]) & 0x7FF) + 2, 0, 1)
+        return Header(2 * (int.from_bytes(head[2:4]) & 0x7FF) + 2, 0, 1)
     rate_code, size_code = head[4] >> 6, head[4] & 63
     if rate_code == 3 or size_code >= 2 * len(_AC3_KBITS):
         return None
     words = _AC3_KBITS[size_code // 2] * 96000 // (48000, 44100, 32000)[rate_code] + (rate_code & size_code & 1)
-    return _Header(2 * words, 0, 1)
+    return Header(2 * words, 0, 1)
 
 
-_Parser = Callable[[bytes], _Header | None]
+_Parser = Callable[[bytes], Header | None]
 BARE: dict[str, tuple[bytes, _Parser]] = {  # by FFmpeg's name: a frame's first byte, and the reader of its header
     "mp3": (b"\xff", _mpeg),
     "aac": (b"\xff", _adts),
@@ -94,7 +95,7 @@ class Frames:
 
     def __init__(self, data: Data, kind: str) -> None:
         self._data, (self._sync, self._parse) = data, BARE[kind]
-        self._base, self._window, self._end = 0, b"", _before_end_tags(data)
+        self._base, self._window, self._end = 0, b"", before_end_tags(data)
         self.spans: list[range] = []
         self.rate = self.channels = self._count = 0
         self.interrupted = False
@@ -152,7 +153,7 @@ class Frames:
                 yield range(start, position)
             start = following
 
-    def _widen(self, position: int, header: _Header) -> None:
+    def _widen(self, position: int, header: Header) -> None:
         if self._starts_chain(position):
             self.rate, self.channels = max(self.rate, header.rate), max(self.channels, header.channels)
 
@@ -180,7 +181,7 @@ class Frames:
                 return whole >= fewest and len(rates) == 1
         return True
 
-    def _header(self, position: int) -> _Header | None:
+    def _header(self, position: int) -> Header | None:
         if not 0 <= position - self._base <= len(self._window) - _HEAD:
             self._base, self._window = position, self._data.at(position, min(_WINDOW, self._end - position))
         head = self._window[position - self._base : position - self._base + _HEAD]
@@ -194,7 +195,7 @@ def _is_stray(data: Data, start: int, stop: int) -> bool:
     return start < stop
 
 
-def _before_end_tags(data: Data) -> int:
+def before_end_tags(data: Data) -> int:
     """Where any ID3v1 and APE tags at the end begin."""
     end = data.size
     if end > 128 and data.at(end - 128, 3) == b"TAG":

@@ -20,6 +20,8 @@ _LEADS = (0.5, 10.0)
 class Seeker(FFmpegReader):
     """One track of a recording. Keep it open: a file with no index is then scanned only once."""
 
+    _run = 1  # each frame is placed by its own time
+
     def __init__(self, data: Data, track: int | None) -> None:
         super().__init__(data, track, fill_gaps=False, format="flac" if data.head[:4] == b"fLaC" else None)
         # The first frame's own time may not allow for the encoder's delay that was cut from it.
