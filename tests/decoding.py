@@ -1,5 +1,8 @@
 """Ways to look at what the decoder makes of a file."""
 
+import io
+
+import av
 import numpy as np
 import scipy.signal
 
@@ -27,3 +30,8 @@ def find(part, whole):
     at = int(scipy.signal.correlate(whole, part).argmax()) - len(part) + 1
     found = np.pad(whole, len(part))[at + len(part) :][: len(part)]
     return at, 10 * np.log10(np.sum(part**2) / (np.sum((found - part) ** 2) + 1e-20))
+
+
+def packet_starts(content):
+    with av.open(io.BytesIO(content)) as file:
+        return [packet.pos for packet in file.demux() if packet.size]

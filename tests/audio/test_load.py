@@ -208,7 +208,7 @@ def test_no_descriptor_is_left_open(tmp_path):
 
 
 def test_loading_imports_only_what_it_needs(tmp_path):
-    code = "import sys, melmill; melmill.load(sys.argv[1], 8000); print({'av', 'numba', 'torch'} & set(sys.modules))"
+    code = "import sys, melmill; melmill.load(sys.argv[1], 24000); print({'av', 'numba', 'torch'} & set(sys.modules))"
     assert python(code, write_audio(tmp_path / "a.wav", noise(999))) == "set()\n"
 
 

@@ -1,12 +1,9 @@
 """A recording is kept, and flagged, despite a partial last frame, stray bytes or a change of rate or channels."""
 
-import io
-
-import av
 import numpy as np
 import pytest
 import soxr
-from decoding import cause, decoded, find
+from decoding import cause, decoded, find, packet_starts
 
 import melmill
 
@@ -22,11 +19,6 @@ LIVE = [
     ("mpegts", "aac", {}),
     ("wav", "pcm_s16le", {"piped": True}),
 ]
-
-
-def packet_starts(content):
-    with av.open(io.BytesIO(content)) as file:
-        return [packet.pos for packet in file.demux() if packet.size]
 
 
 @pytest.mark.parametrize(("container", "codec", "options"), LIVE)

@@ -14,6 +14,7 @@ import melmill
 from melmill.audio.resample import RESAMPLERS, Resampler, resample
 
 PAIRS = [(22050, 16000), (24000, 16000), (48000, 44100), (44100, 24000), (48000, 16000), (8000, 22050), (16001, 24000)]
+DOWN = [(12000, 11025), (32000, 22050), (32000, 24000), (24000, 22050), (44100, 16000), (48000, 24000)]
 
 
 def sinc_by_definition(x, rate, target):
@@ -47,7 +48,7 @@ def test_sinc_gives_torchaudios_numbers():
     assert len(resample(tone(1001), 32000, 24000, "sinc")) == 751
 
 
-@pytest.mark.parametrize(("rate", "target"), [*PAIRS, (12000, 11025), (32000, 22050), (32000, 24000), (24000, 22050)])
+@pytest.mark.parametrize(("rate", "target"), [*PAIRS, *DOWN, (96000, 16000), (44100, 8000), (22051, 16000)])
 def test_both_soxrs_agree_with_the_library(rate, target):
     for length in (0, 1, 2, 3, 17, 80, 509, 30000):
         x = noise(length, amplitude=0.25)
@@ -73,14 +74,21 @@ def test_ffmpeg_is_the_commands(rate, target):
     np.testing.assert_allclose(resample(x, rate, target, "ffmpeg"), expected, rtol=0, atol=1e-6)
 
 
-def test_fast_soxr_is_as_clean_as_soxr():
-    def error_db(method, hz):
-        """Against the true sine, at the filter's own gain; above 8 kHz, against silence."""
-        out = resample(tone(22050, hz, 22050, amplitude=1), 22050, 16000, method)[500:-500]
-        true = np.sin(2 * np.pi * hz * np.arange(500, 15500) / 16000)
-        return 10 * np.log10(2 * np.mean((out - (hz < 8000) * true * (out @ true) / (true @ true)) ** 2))
+@pytest.mark.parametrize("rate", [22050, 32000, 44100, 48000, 64000])
+def test_fast_soxr_starts_as_soxr_does_at_full_scale(rate):
+    for x in np.random.default_rng(1).uniform(-1, 1, (4, 2000)).astype(np.float32):
+        np.testing.assert_allclose(resample(x, rate, 8000), soxr.resample(x, rate, 8000), rtol=0, atol=1e-6)
 
-    ours, theirs = ([error_db(method, hz) for hz in range(150, 11000, 450)] for method in ("soxr-fast", "soxr"))
+
+@pytest.mark.parametrize(("rate", "target"), [(22050, 16000), (44100, 16000), (48000, 16000), (44100, 24000)])
+def test_fast_soxr_is_as_clean_as_soxr(rate, target):
+    def error_db(method, hz):
+        """Against the true sine, at the filter's own gain; above half the target, against silence."""
+        out = resample(tone(rate, hz, rate, amplitude=1), rate, target, method)[500:-500]
+        true = np.sin(2 * np.pi * hz * np.arange(500, target - 500) / target)
+        return 10 * np.log10(2 * np.mean((out - (2 * hz < target) * true * (out @ true) / (true @ true)) ** 2))
+
+    ours, theirs = ([error_db(method, hz) for hz in range(150, rate // 2, 450)] for method in ("soxr-fast", "soxr"))
     assert max(ours) < -125
     assert np.mean(ours) < np.mean(theirs) + 0.5
 

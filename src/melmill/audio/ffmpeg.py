@@ -56,7 +56,8 @@ class FFmpegReader(Reader):
         self._container: Any = None
         try:
             if format or not self._start_quickly(file):
-                self.close()
+                if self._container:
+                    self._container.close()
                 self._container = _open(file, format)
                 self._choose_stream()
                 self._begin()
@@ -65,7 +66,7 @@ class FFmpegReader(Reader):
             raise
 
     def _start_quickly(self, file: Data | Splice) -> bool:
-        """Without FFmpeg's search for the format or its trial of each decoder, which cost as much as a second of sound."""
+        """Without FFmpeg's search for the format or its trial of the decoder, which cost a second of sound."""
         head = self._data.head
         if kind := "ogg" if head.startswith(b"OggS") else "mov" if head[4:8] == b"ftyp" else None:
             with suppress(ClipError):
@@ -120,7 +121,7 @@ class FFmpegReader(Reader):
         pieces = self._pieces()
         if (first := next(pieces, None)) is None:
             raise ClipError("empty", "the file holds no samples; replace or remove it")
-        self._all = chain([first], pieces, self._later_pieces())
+        self._all: Iterator[Piece] = chain([first], pieces, self._later_pieces())
         self._form = first.form._replace(rate=max(first.form.rate, best_rate))
         if best_channels > self._form.channels:
             self._form = self._form._replace(channels=best_channels, speakers=None)
@@ -242,6 +243,7 @@ class FFmpegReader(Reader):
         return in_blocks(runs, self.rate, self.channels, self.stated_seconds)
 
     def close(self) -> None:
+        self._all = iter(())  # it refers back to us, which would keep its buffers until garbage is collected
         if self._container:
             self._container.close()
 

@@ -6,6 +6,7 @@ The samples are those of `FFmpegReader`, to which every other file is left.
 import struct
 from collections.abc import Iterator
 from contextlib import closing, suppress
+from itertools import pairwise
 from typing import Any
 
 import av
@@ -41,69 +42,66 @@ def open_mp3(data: Data) -> "Mp3Reader | None":
             padding = divmod(int.from_bytes(first[at + 141 : at + 144]), 4096)
     elif any(mark in first[:64] for mark in (b"Xing", b"Info", b"VBRI")):
         return None
-    packets = _packets(data, range(start, end), header)
-    count = sum(frames for _, frames in packets)
+    edges, count = _packets(data, range(start, end), header)
     if count < _FEWEST or stated not in (0, count):
         return None
     kept = range(count * length)
     if padding:
         kept = kept[padding[0] + _DECODER_DELAY : max(0, len(kept) + _DECODER_DELAY - padding[1])]
-    return Mp3Reader(data, header, packets, kept) if kept else None
+    return Mp3Reader(data, header, edges, count, kept) if kept else None
 
 
-def _packets(data: Data, span: range, form: Header) -> list[tuple[range, int]]:
-    """Stretches of a few frames, and how many. There are none unless such frames fill the span."""
-    packets, position = [], span.start
+def _packets(data: Data, span: range, form: Header) -> tuple[list[int], int]:
+    """The edges of every few frames, and the count of frames, which is 0 unless such frames fill the span."""
+    edges, count, position = [], 0, span.start
     sizes: dict[bytes, int] = {}
-    while position < span.stop:
+    while position < span.stop - 3:
         window, at = data.at(position, min(_WINDOW, span.stop - position)), 0
-        while at < len(window):
-            start, frames = at, 0
-            while frames < _AT_ONCE and at < len(window):
-                if (size := sizes.get(head := window[at : at + 4])) is None:
-                    if len(head) < 4:
-                        break
-                    if head[1] & 6 != 2 or (header := mpeg_header(head)) is None or header[1:] != form[1:]:
-                        return []
-                    size = sizes[head] = header.size
-                if position + at == span.start and _differ(head, window[size : size + 4]):
-                    return []
-                at, frames = at + size, frames + 1
-            if not frames:
-                break
-            packets.append((range(position + start, position + at), frames))
-        if not at:
-            return []
-        position += at
-    return packets if position == span.stop else []
-
-
-def _differ(head: bytes, other: bytes) -> bool:
-    return bool((int.from_bytes(head) ^ int.from_bytes(other)) & _STEADY)
+        last = len(window) - 4
+        while at <= last:
+            if (size := sizes.get(window[at : at + 4])) is None:
+                head = window[at : at + 4]
+                if head[1] & 6 != 2 or (header := mpeg_header(head)) is None or header[1:] != form[1:]:
+                    return [], 0
+                size = sizes[head] = header.size
+                if not count and (int.from_bytes(head) ^ int.from_bytes(window[size : size + 4])) & _STEADY:
+                    return [], 0
+            if not count % _AT_ONCE:
+                edges.append(position + at)
+            at, count = at + size, count + 1
+        position += at or len(span) + 1  # the file has shrunk
+    return [*edges, position], count if position == span.stop else 0
 
 
 class Mp3Reader(Reader):
     name, format = FFmpegReader.name, "mp3"
 
-    def __init__(self, data: Data, header: Header, packets: list[tuple[range, int]], kept: range) -> None:
+    def __init__(self, data: Data, header: Header, edges: list[int], count: int, kept: range) -> None:
         """`kept` are the samples that are not the encoder's delay or padding."""
-        self._data, self._packets, self._kept = data, packets, kept
+        self._data, self._edges, self._count, self._kept = data, edges, count, kept
         self.rate, self.channels, self.stated_seconds = header.rate, header.channels, len(kept) / header.rate
 
     def blocks(self) -> Iterator[np.ndarray]:
         return in_blocks(self._runs(), self.rate, self.channels, self.stated_seconds)
 
+    def _packets(self) -> Iterator[Any]:
+        first, window = 0, memoryview(b"")
+        for start, stop in pairwise(self._edges):
+            if stop - first + len(_PADDING) > len(window):
+                first, window = start, memoryview(self._data.at(start, _WINDOW) + _PADDING)
+            yield window[: -len(_PADDING)][start - first : stop - first]
+
     def _runs(self) -> Iterator[np.ndarray]:
         context: Any = av.CodecContext.create("mp3float", "r")
-        queue, done, kept = av.AudioFifo(), 0, self._kept
+        queue, done, kept, left = av.AudioFifo(), 0, self._kept, self._count
         with suppress(av.FFmpegError):
-            for span, count in self._packets:
-                packet: Any = memoryview(self._data.at(span.start, len(span)) + _PADDING)[: -len(_PADDING)]
-                if len(frames := context.decode(av.Packet(packet))) != count:
+            for packet in self._packets():
+                if len(frames := context.decode(av.Packet(packet))) != min(left, _AT_ONCE):
                     break
+                left -= len(frames)
                 for frame in frames:
                     queue.write(frame)
-                if queue.samples >= RUN or span is self._packets[-1][0]:
+                if queue.samples >= RUN or not left:
                     run = samples_of(queue.read())
                     yield run[:, max(0, kept.start - done) : max(0, kept.stop - done)]
                     done += run.shape[1]

@@ -236,9 +236,10 @@ def _soxr_plan(inputs: int, outputs: int) -> "tuple[dsp.decimate.Plan, np.ndarra
 def _soxr_onset(inputs: int, outputs: int) -> np.ndarray:
     """Weights (outputs, inputs) for the very start, which differs: each of soxr's stages drops what precedes it."""
     periods = -(-_SOXR_REACH // outputs)
-    noise = np.random.default_rng(0).uniform(-1, 1, 2 * periods * inputs).astype(np.float32)
-    early, late = (soxr.resample(np.pad(noise, (lead, 0)), inputs, outputs, "HQ") for lead in (0, periods * inputs))
-    differing = np.flatnonzero(np.abs(early - late[periods * outputs :]) > _SOXR_NOISE)
+    noises = np.random.default_rng(0).uniform(-1, 1, (3 * periods * inputs, 16)).astype(np.float32)
+    noises[: periods * inputs] = 0
+    early, late = (soxr.resample(each, inputs, outputs, "HQ") for each in (noises[periods * inputs :], noises))
+    differing = np.flatnonzero(np.abs(early - late[periods * outputs :]).max(axis=1) > _SOXR_NOISE)
     if not len(differing):
         return np.empty((0, 0), np.float32)
     rows = min(differing[-1] + _SOXR_MARGIN, _SOXR_REACH)

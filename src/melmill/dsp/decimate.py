@@ -98,7 +98,7 @@ def _passes(points: int, first: int, twiddles: list[np.ndarray]) -> tuple[list[l
 
 
 def apply_plan(held: np.ndarray, samples: np.ndarray, blocks: int, plan: Plan) -> np.ndarray:
-    """The outputs of whole blocks, from `held`, which starts with the first one's lead, then `samples`, then silence."""
+    """The outputs of whole blocks, from `held`, which starts with a lead, then `samples`, then silence."""
     out = _unset((blocks + LANES) * plan.outputs)
     samples = samples.view()
     samples.flags.writeable = False  # one compiled type serves both kinds of array
