@@ -3,7 +3,6 @@
 import errno
 import gzip
 import itertools
-import json
 import os
 import shutil
 import tarfile
@@ -149,17 +148,12 @@ def test_an_export_follows_a_store_that_moves_alone(tmp_path):
 
 
 @every_format
-def test_a_folder_whose_ledger_has_only_sizes_or_is_gone_is_taken_over(store, tmp_path, format):
-    import xxhash
-
+def test_without_its_ledger_a_folder_is_adopted_only_if_it_is_up_to_date(store, tmp_path, format):
     export(store.take([0]), tmp_path, format)
-    (ledger := tmp_path / f".melmill-train.{format}.json").unlink()
+    (tmp_path / f".melmill-train.{format}.json").unlink()
+    with pytest.raises(MelmillError, match="no record of writing"):
+        export(store, tmp_path, format)
     assert export(store.take([0]), tmp_path, format).reused == 1
-    sizes = {
-        top.name: [sum(path.stat().st_size for path in (top, *top.rglob("*")) if path.is_file())]
-        for top in tmp_path.glob("train*")
-    }
-    ledger.write_text(json.dumps({"store": xxhash.xxh3_64_hexdigest(bytes(store.path.resolve())), "sizes": sizes}))
     assert export(store, tmp_path, format).written == clip_count(tmp_path, format) == 3
 
 
