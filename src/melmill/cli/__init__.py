@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 import melmill
-from melmill.cli.common import NOTHING_DONE, PARTLY_DONE, log_to_stderr, say
+from melmill.cli.output import NOTHING_DONE, PARTLY_DONE, log_to_stderr, say
 from melmill.errors import MelmillError, unknown
 
 _COMMANDS = (
@@ -25,7 +25,9 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
         if cmd_name not in _COMMANDS:
             raise click.UsageError(unknown("command", cmd_name, _COMMANDS), ctx)
-        return import_module(f"melmill.cli.{cmd_name.replace('-', '_')}").command
+        command = import_module(f"melmill.cli.{cmd_name.replace('-', '_')}").command
+        command.short_help = command.help.partition("\n\n")[0]  # click's own is cut off at the line's end
+        return command
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         ctx.meta["arguments"] = tuple(args)  # for a message that gives the command to run instead

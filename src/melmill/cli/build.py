@@ -7,9 +7,21 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import melmill
-from melmill.cli import common
-from melmill.cli.common import PATH, count, hours_text, say, size_text
-from melmill.cli.watching import watching
+from melmill.cli.options import PATH, PATH_OR_URL, built_store_argument, device_option, jobs_option, json_option
+from melmill.cli.output import (
+    LISTED,
+    NOTHING_DONE,
+    count,
+    cutting_text,
+    finish,
+    hours_text,
+    say,
+    say_failures,
+    say_first_few,
+    show_json,
+    size_text,
+)
+from melmill.cli.progress import watching
 
 if TYPE_CHECKING:
     from melmill.building.summary import Summary
@@ -17,8 +29,8 @@ if TYPE_CHECKING:
 
 
 @click.command("build")
-@click.argument("source", type=common.PATH_OR_URL)
-@common.built_store_argument
+@click.argument("source", type=PATH_OR_URL)
+@built_store_argument
 @click.option(
     "-f",
     "--feature",
@@ -30,8 +42,8 @@ if TYPE_CHECKING:
 @click.option("--recipe", metavar="NAME|FILE", help="A built-in recipe or a TOML file. -f adds to it.")
 @click.option("--cut", metavar="KIND[:key=value,...]", help="Cut recordings into clips by speech, silence or text.")
 @click.option("--columns", metavar="ROLE,...", help="What a list's columns hold, as in path,text,speaker.")
-@common.jobs_option
-@common.device_option
+@jobs_option
+@device_option
 @click.option("--alignments", type=PATH, metavar="DIR", help="Where TextGrids are, if not with the audio.")
 @click.option("--channel", type=int, metavar="N", help="Use this channel (from 0) instead of a mix of all.")
 @click.option("--track", type=int, metavar="N", help="Use this audio track (from 0) instead of the default one.")
@@ -39,7 +51,7 @@ if TYPE_CHECKING:
 @click.option("--prune", is_flag=True, help="Go on even if that takes much from STORE, as when clips have left SOURCE.")
 @click.option("--shard", metavar="I/N", help="Do part I (from 0) of N; the N parts fill one store.")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler.")
-@common.json_option
+@json_option
 def command(source: Path | str, store: Path, as_json: bool, **options: Any) -> None:
     """Compute the features that STORE lacks for the clips of SOURCE.
 
@@ -50,28 +62,24 @@ def command(source: Path | str, store: Path, as_json: bool, **options: Any) -> N
         summary = melmill.build(source, store, watcher=watcher, **options)
     if summary.cutting:
         _say_cutting(summary.cutting, options["dry_run"])
-    common.say_failures(summary.skipped)
-    common.say_failures(summary.failed)
+    say_failures(summary.skipped)
+    say_failures(summary.failed)
     if not options["dry_run"]:
         _say_result(summary, store)
     elif not summary.cutting or summary.cutting.recordings:
         _say_forecast(summary, store)
     if as_json:
         forecast = {"why": summary.why, "dropped": summary.dropped, "estimated_bytes": summary.size}
-        common.show_json(summary.as_json() | (forecast if options["dry_run"] else {}))
+        show_json(summary.as_json() | (forecast if options["dry_run"] else {}))
     if summary.cutting and not (summary.clips or summary.failed or options["shard"] or options["dry_run"]):
-        sys.exit(common.NOTHING_DONE)
-    common.finish(summary.clips or bool(options["shard"]), summary.failed)  # the other shards may have good clips
+        sys.exit(NOTHING_DONE)
+    finish(summary.clips or bool(options["shard"]), summary.failed)  # the other shards may have good clips
 
 
 def _say_cutting(cutting: "Cutting", dry_run: bool) -> None:
-    notes = [f"Note on {id}: {note}" for id, own in cutting.notes.items() for note in own]
-    for note in notes[: common.LISTED]:
-        say(note)
-    if len(notes) > common.LISTED:
-        say(f"... and {len(notes) - common.LISTED:,} more; --json lists them all")
+    say_first_few([f"Note on {id}: {note}" for id, notes in cutting.notes.items() for note in notes])
     if cutting.recordings:
-        say(common.cutting_text(cutting.recordings, cutting.seconds, cutting.kept_seconds, cutting.left_out))
+        say(cutting_text(cutting.recordings, cutting.seconds, cutting.kept_seconds, cutting.left_out))
     elif dry_run:
         say("Dry run: the clips, their features and their size cannot be told until the recordings are cut.")
     for column, number in cutting.computed.items():
@@ -90,7 +98,7 @@ def _say_result(summary: "Summary", store: Path) -> None:
         say(f"  {column}: {computed:,} computed, {summary.reused[column]:,} reused")
     _say_withheld(summary)
     if not summary.complete:
-        few = 0 < len(summary.waiting_for) <= common.LISTED
+        few = 0 < len(summary.waiting_for) <= LISTED
         which = f": {', '.join(map(str, summary.waiting_for))}" if few else ""
         say(f"The store will be complete when the other shards have ended{which}.")
 

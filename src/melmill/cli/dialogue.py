@@ -1,14 +1,13 @@
 """`melmill dialogue`."""
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from melmill.cli import common
-from melmill.cli.common import PATH, count, say
+from melmill.cli.options import PATH, device_option, jobs_option, json_option
+from melmill.cli.output import LISTED, count, finish, say, say_failures, show, show_json
+from melmill.cli.progress import progress_bars
 from melmill.errors import MelmillError
 
 if TYPE_CHECKING:
@@ -31,7 +30,9 @@ def _token_ids(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...
 @click.option("--tokenizer", metavar="NAME|DIR", help="A tokenizer in place of the checkpoint's.")
 @click.option("--encoder", metavar="NAME|DIR", help="A Qwen2.5-Omni or Whisper model in place of the checkpoint's.")
 @click.option("--step", "steps", multiple=True, type=click.Choice(_STEPS), help="Run only this step. Repeatable.")
-@click.option("--show", type=int, metavar="IDX", help="Draw this sample's timeline. Given alone, nothing is built.")
+@click.option(
+    "--show", "drawn", type=int, metavar="IDX", help="Draw this sample's timeline. Given alone, nothing is built."
+)
 @click.option("--chunk-size", type=int, metavar="FRAMES", help="Frames of 40 ms in a chunk. [default: 10]")
 @click.option("--min-noise", type=int, metavar="FRAMES", help="The shortest noise to draw. [default: 20]")
 @click.option("--max-noise", type=int, metavar="FRAMES", help="The longest noise to draw. [default: 60]")
@@ -44,10 +45,10 @@ def _token_ids(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...
 @click.option("--eval-share", type=float, metavar="SHARE", help="The trainer's, for a warning. [default: 0.0005]")
 @click.option("--offline", is_flag=True, default=None, help="Make single-turn samples that are heard whole.")
 @click.option("--prune", is_flag=True, default=None, help="Go on even if many earlier samples would be withdrawn.")
-@common.jobs_option
-@common.device_option
-@common.json_option
-def command(source: Path, out: Path, show: int | None, device: str, as_json: bool, **options: Any) -> None:
+@jobs_option
+@device_option
+@json_option
+def command(source: Path, out: Path, drawn: int | None, device: str, as_json: bool, **options: Any) -> None:
     """Make streaming dialogue samples that Audio-Interaction's trainer reads from OUT.
 
     The turns on each line of INPUT.jsonl are spliced with noise, encoded, and laid out as tokens.
@@ -55,40 +56,24 @@ def command(source: Path, out: Path, show: int | None, device: str, as_json: boo
     from melmill.dialogue import build_dialogues, draw_timeline
 
     given = {name: value for name, value in options.items() if value not in (None, ())}
-    if show is not None and not given and not as_json:
-        common.show(draw_timeline(out, show))
+    if drawn is not None and not given and not as_json:
+        show(draw_timeline(out, drawn))
         return
-    with _bars() as progress:
+    with progress_bars() as progress:
         summary = build_dialogues(source, out, device=device, progress=progress, **given)
     _say_result(summary, out, max(options["steps"] or _STEPS, key=_STEPS.index))
     if as_json:
-        common.show_json(summary.as_json())
-    if show is not None and summary.clips:
+        show_json(summary.as_json())
+    if drawn is not None and summary.clips:
         try:
-            (say if as_json else common.show)(draw_timeline(out, show))
+            (say if as_json else show)(draw_timeline(out, drawn))
         except MelmillError as error:  # the samples are made, and the exit status speaks of those
             say(f"No timeline: {error}")
-    common.finish(summary.clips, summary.failed)
-
-
-@contextmanager
-def _bars() -> Iterator[Callable[[str, int, int], None]]:
-    """Yield a function that moves a bar, and starts a new one when the work changes."""
-    with ExitStack() as stack:
-        bar: dict[str, Callable[[int, int], None]] = {}
-
-        def move(label: str, done: int, total: int) -> None:
-            if label not in bar:
-                stack.close()
-                bar.clear()
-                bar[label] = stack.enter_context(common.progress_bar(label.capitalize()))
-            bar[label](done, total)
-
-        yield move
+    finish(summary.clips, summary.failed)
 
 
 def _say_result(summary: "Summary", out: Path, last: str) -> None:
-    common.say_failures(summary.failed)
+    say_failures(summary.failed)
     path = out / ("train.jsonl" if last == "tokens" else f"steps/step{_STEPS.index(last) + 1}.jsonl")
     made = f"{count(summary.clips, 'sample')} in {path}" if summary.clips else "No samples"
     say(f"{made}{f', {len(summary.failed):,} failed' if summary.failed else ''}.")
@@ -96,7 +81,7 @@ def _say_result(summary: "Summary", out: Path, last: str) -> None:
         say(f"  {name}: {computed:,} computed, {summary.reused[name]:,} reused")
     if emotions := summary.unknown_emotions:
         names = [f"{name} ({turns:,})" for name, turns in emotions.items()]
-        listed = ", ".join(names[: common.LISTED] + ["..."] * (len(names) > common.LISTED))
+        listed = ", ".join(names[:LISTED] + ["..."] * (len(names) > LISTED))
         say(f"{count(sum(emotions.values()), 'turn')} with an unknown emotion, taken as normal: {listed}")
     for warning in summary.warnings:
         say(f"Warning: {warning}")

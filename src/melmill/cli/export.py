@@ -4,24 +4,26 @@ from pathlib import Path
 
 import click
 
-from melmill.cli import common
+from melmill.cli.options import PATH_OR_URL, json_option, store_argument, where_option
+from melmill.cli.output import finish_export
+from melmill.cli.progress import progress_bar
 from melmill.errors import SettingError
 from melmill.export import FORMATS
 
 
 @click.command("export")
-@common.store_argument
-@click.argument("out", type=common.PATH_OR_URL)
-@click.option("--format", required=True, type=click.Choice(FORMATS))
+@store_argument
+@click.argument("out", type=PATH_OR_URL)
+@click.option("--format", required=True, type=click.Choice(FORMATS), help="docs/reference.md describes each.")
 @click.option(
     "-f", "--feature", "features", multiple=True, metavar="COLUMN", help="Only these, and clips that have them."
 )
 @click.option("--exclude", multiple=True, metavar="FLAG", help="Leave out clips with this flag. Repeatable.")
-@common.where_option
+@where_option
 @click.option("--split", metavar="NAME", help="Names the files, and chooses that split if the corpus has it.")
 @click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help="A setting of the format. Repeatable.")
 @click.option("--prune", is_flag=True, help="Go on even if many clips of an earlier export would be withdrawn.")
-@common.json_option
+@json_option
 def command(
     store: Path,
     out: Path,
@@ -41,11 +43,9 @@ def command(
     if bad := [setting for setting in settings if "=" not in setting]:
         raise SettingError(f"cannot read --set {bad[0]}; write it as KEY=VALUE")
     options = dict(setting.split("=", 1) for setting in settings)
-    if own := options.keys() & {"store", "out", "format", "where", "prune"}:
+    if own := options.keys() & {"store", "out", "format", "split", "where", "prune"}:
         raise SettingError(f"{min(own)} is not a setting of the format; see `melmill export --help`")
-    named = options.pop("split", None)
-    split = named if split is None else split
     clips = open_whole(store, features or None).select(exclude=exclude or None)
-    with common.progress_bar("Exporting"):
+    with progress_bar("Exporting"):
         result = export(clips, out, format, split=split, where=where, prune=prune, **options)
-    common.finish_export(result, out, as_json)
+    finish_export(result, out, as_json)

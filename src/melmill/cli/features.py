@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from melmill.cli import common
-from melmill.cli.common import show
+from melmill.cli.options import json_option
+from melmill.cli.output import show, show_json
 from melmill.errors import SettingError, unknown
 
 _SHARED = """\
@@ -16,12 +16,12 @@ dtype=float16 (audio, dtype=int16). Those that read audio also take the settings
 
 @click.command("features")
 @click.argument("names", nargs=-1)
-@common.json_option
+@json_option
 def command(names: tuple[str, ...], as_json: bool) -> None:
     """List the recipes, cuts and features, or describe the settings of NAMES."""
     listed = _listing(names)
     if as_json:
-        common.show_json(listed)
+        show_json(listed)
         return
     (_show_settings if names else _show_summaries)(listed)
     if listed["features"]:

@@ -5,30 +5,28 @@ from pathlib import Path
 
 import click
 
-from melmill.cli import common
-from melmill.cli.common import show
+from melmill.cli.options import PATH, json_option
+from melmill.cli.output import SOME_FAILED, show, show_json
 
 _LISTED = 8  # presets that are printed; --json has them all
 
 
 @click.command("identify")
-@click.argument("mel", metavar="MEL.npy", type=common.PATH)
-@click.argument("audio", type=common.PATH)
-@common.json_option
+@click.argument("mel", metavar="MEL.npy", type=PATH)
+@click.argument("audio", type=PATH)
+@json_option
 def command(mel: Path, audio: Path, as_json: bool) -> None:
     """Find the front end that made an array from AUDIO.
 
     Ranks the presets and, if none matches, searches the settings. Prints the -f that reproduces the array; if none
     does, the exit status is 1.
     """
-    import msgspec
-
     from melmill.identify import identify
 
     verdict = identify(mel, audio)
     best = verdict.best
     if as_json:
-        common.show_json(msgspec.to_builtins(verdict))
+        show_json(verdict)
     else:
         if listed := verdict.presets[:_LISTED]:
             width = max(len(preset.feature) for preset in listed) + 2
@@ -50,4 +48,4 @@ def command(mel: Path, audio: Path, as_json: bool) -> None:
         for note in verdict.notes:
             show(note)
     if not (best and best.matches):
-        sys.exit(common.SOME_FAILED)
+        sys.exit(SOME_FAILED)

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from melmill.cli import common
-from melmill.cli.common import LISTED, count, hours_text, show, size_text
+from melmill.cli.options import json_option, store_argument
+from melmill.cli.output import UNFINISHED, count, cutting_text, first_few, hours_text, show, show_json, size_text
 
 if TYPE_CHECKING:
     from melmill.features.columns import ColumnInfo
@@ -16,8 +16,8 @@ _DECIDED = {"unbuilt": "waiting for a build", "set_aside": "set aside", "gone": 
 
 
 @click.command("info")
-@common.store_argument
-@common.json_option
+@store_argument
+@json_option
 def command(store: Path, as_json: bool) -> None:
     """Describe STORE: its clips, columns, features, failures and suspect clips."""
     from melmill.corpus.outline import Outline
@@ -28,16 +28,16 @@ def command(store: Path, as_json: bool) -> None:
     opened = open_built(store)
     facts = describe(opened)
     if as_json:
-        common.show_json(facts)
+        show_json(facts)
         return
-    state = "complete" if facts["complete"] else "UNFINISHED: its build is running or was stopped"
+    state = "complete" if facts["complete"] else f"UNFINISHED: {UNFINISHED}"
     show(f"{store} (format {facts['format']}), built from {facts['source']}: {state}")
     show("\n".join(Outline(**facts["corpus"]).lines()))
     show(f"{hours_text(facts['seconds'])} in {size_text(facts['bytes'])}")
     if cut := opened.index.head.cut:
         show("Cut by " + _spelled(cut.kind, [f"{key}={value}" for key, value in cut.settings.items()]))
     if account := facts.get("cut", {}).get("account"):
-        show(common.cutting_text(**account))
+        show(cutting_text(**account))
     if decided := ", ".join(f"{n:,} {_DECIDED.get(name, name)}" for name, n in facts["decisions"].items() if n):
         show(f"Reviewed: {decided}; see `melmill review --list`")
     show("\nColumns, for --where and `melmill list`:")
@@ -91,6 +91,4 @@ def _feature_text(feature: dict[str, Any]) -> str:
 
 def _show_list(title: str, lines: list[str], note: str = "") -> None:
     if lines:
-        show(f"\n{title}: {len(lines):,}{note}" + "".join(f"\n  {line}" for line in lines[:LISTED]))
-    if len(lines) > LISTED:
-        show("  ... --json lists them all")
+        show(f"\n{title}: {len(lines):,}{note}" + "".join(f"\n  {line}" for line in first_few(lines)))

@@ -4,15 +4,17 @@ from pathlib import Path
 from typing import Any
 
 import click
+import msgspec
 
-from melmill.cli import common
-from melmill.cli.common import count, say, size_text
+from melmill.cli.options import PATH_OR_URL, json_option, store_argument
+from melmill.cli.output import count, finish, say, say_failures, show_json, size_text
+from melmill.cli.progress import progress_bar
 from melmill.errors import SettingError
 
 
 @click.command("pack")
-@common.store_argument
-@click.argument("to", type=common.PATH_OR_URL, required=False)
+@store_argument
+@click.argument("to", type=PATH_OR_URL, required=False)
 @click.option(
     "--dtype",
     multiple=True,
@@ -27,7 +29,7 @@ from melmill.errors import SettingError
     show_default=True,
     help="How long the bucket keeps superseded objects for readers that opened it earlier.",
 )
-@common.json_option
+@json_option
 def command(store: Path, to: Path | None, dtype: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """Put each clip's features side by side, and drop superseded data; or send STORE to a bucket.
 
@@ -43,31 +45,27 @@ def command(store: Path, to: Path | None, dtype: tuple[str, ...], as_json: bool,
 
 
 def _transfer(store: Path, to: Path, as_json: bool, options: dict[str, Any]) -> None:
-    import msgspec
-
     from melmill.store.transfer import transfer
 
-    with common.progress_bar("Copying") as progress:
+    with progress_bar("Copying") as progress:
         result = transfer(store, to, progress, **options)
     say(f"Copied {size_text(result.moved)}. {to} is up to date with {store}, which takes {size_text(result.size)}.")
     if result.deleted or result.retired:
         say(f"Deleted {count(result.deleted, 'superseded object')}, and kept {result.retired:,} for earlier readers.")
     if as_json:
-        common.show_json(msgspec.to_builtins(result))
+        show_json(result)
 
 
 def _pack(store: Path, dtype: tuple[str, ...], as_json: bool) -> None:
-    import msgspec
-
     from melmill.store.pack import pack
 
-    with common.progress_bar("Packing") as progress:
+    with progress_bar("Packing") as progress:
         packed = pack(store, progress, dtype=dtype)
-    common.say_failures(packed.failed)
+    say_failures(packed.failed)
     before, after = size_text(packed.size_before), size_text(packed.size)
     say(f"Packed {count(packed.clips, 'clip')}. {store} took {before} and now takes {after}.")
     if not packed.swept:
         say("The old files are kept, as a reader may have the store open. Pack again once it has ended.")
     if as_json:
-        common.show_json(msgspec.to_builtins(packed) | {"failed": [each.as_json() for each in packed.failed]})
-    common.finish(True, packed.failed)
+        show_json(msgspec.structs.asdict(packed) | {"failed": [each.as_json() for each in packed.failed]})
+    finish(True, packed.failed)

@@ -4,22 +4,21 @@ from pathlib import Path
 
 import click
 
-from melmill.cli import common
-from melmill.cli.common import count, say, size_text
+from melmill.cli.options import json_option, store_argument
+from melmill.cli.output import count, say, show_json, size_text
+from melmill.cli.progress import progress_bar
 
 
 @click.command("remove")
-@common.store_argument
+@store_argument
 @click.argument("columns", nargs=-1, required=True, metavar="COLUMN...")
 @click.option("--dependents", is_flag=True, help="Also remove the features that are made from these.")
-@common.json_option
+@json_option
 def command(store: Path, columns: tuple[str, ...], dependents: bool, as_json: bool) -> None:
     """Drop features or annotations from STORE, and free their space."""
-    import msgspec
-
     from melmill.store.remove import remove
 
-    with common.progress_bar("Removing") as progress:
+    with progress_bar("Removing") as progress:
         removed = remove(store, columns, dependents=dependents, progress=progress)
     before, after = size_text(removed.size_before), size_text(removed.size)
     say(f"Removed {', '.join(removed.columns)}. {store} took {before} and now takes {after}.")
@@ -28,4 +27,4 @@ def command(store: Path, columns: tuple[str, ...], dependents: bool, as_json: bo
     if not removed.swept:
         say("The old files are kept, as a reader may have the store open. The next build or pack deletes them.")
     if as_json:
-        common.show_json(msgspec.to_builtins(removed))
+        show_json(removed)

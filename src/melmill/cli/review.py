@@ -6,13 +6,14 @@ from contextlib import suppress
 from pathlib import Path
 
 import click
+import msgspec
 
-from melmill.cli import common
-from melmill.cli.common import say, show
+from melmill.cli.options import store_argument
+from melmill.cli.output import say, show
 
 
 @click.command("review")
-@common.store_argument
+@store_argument
 @click.option(
     "--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="The port. [default: one that is free]"
 )
@@ -25,8 +26,6 @@ def command(store: Path, port: int, no_browser: bool, as_list: bool) -> None:
     """
     import threading
     import webbrowser
-
-    import msgspec
 
     from melmill.review import serve
     from melmill.store.decide import decisions

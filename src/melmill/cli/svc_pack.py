@@ -6,8 +6,9 @@ from typing import Any
 
 import click
 
-from melmill.cli import common
-from melmill.cli.common import PATH
+from melmill.cli.options import PATH, json_option
+from melmill.cli.output import finish_export
+from melmill.cli.progress import progress_bar
 
 
 def _folder_option(name: str, default: str, files: str) -> Callable[..., Any]:
@@ -25,7 +26,7 @@ def _folder_option(name: str, default: str, files: str) -> Callable[..., Any]:
     "-t", "--thread_count", "jobs", type=click.IntRange(0), metavar="N", default=4, help="0 is every core. [default: 4]"
 )
 @click.option("--prune", is_flag=True, help="Go on even if many of the earlier bundles would be withdrawn.")
-@common.json_option
+@json_option
 def command(wav: Path, out: Path, as_json: bool, **options: Any) -> None:
     """Pack a whisper-vits-svc data folder into one .pt bundle per clip.
 
@@ -33,6 +34,6 @@ def command(wav: Path, out: Path, as_json: bool, **options: Any) -> None:
     """
     from melmill.export.svc_pack import pack_bundles
 
-    with common.progress_bar("Packing") as progress:
+    with progress_bar("Packing") as progress:
         result = pack_bundles(wav, out, progress=progress, **options)
-    common.finish_export(result, out, as_json)
+    finish_export(result, out, as_json)
