@@ -33,7 +33,11 @@ def cuts_of(text, spoken, heard=None, language="en", **limits):
         edges = time + (end - time) * np.cumsum([0, *map(len, recognised.split())]) / max(
             1, len("".join(recognised.split()))
         )
-        edges[-1] = time = end + 0.6  # as Whisper does, the last word takes in the pause
+        edges[-1] = time = end + 0.6  # as Whisper does, the last word takes in the pause,
+        if not words:  # the first word all before it,
+            edges[0] = 0
+        elif not recognised:  # and a word all that is passed over after it
+            words[-1]["end"] = time
         for word, (first, last) in zip(recognised.split(), pairwise(edges), strict=True):
             words.append({"word": word, "start": first, "end": last, "probability": 0.9 if word in said else 0.4})
     sounding = np.zeros(round(100 * time) + 1, bool)
@@ -90,6 +94,12 @@ def test_only_what_is_read_as_written_is_kept(spoken, missing):
 def test_a_repeat_that_the_recogniser_drops_is_in_no_clip():
     texts, _ = check(" ".join(LINES), [*LINES[:4], *LINES[3:]], [*LINES[:4], "", *LINES[4:]])
     assert len(texts) >= 10
+
+
+@pytest.mark.parametrize("at", [0, 3, 6])
+def test_a_lone_word_that_the_recogniser_drops_is_in_no_clip(at):
+    texts, _ = check(" ".join(LINES[:6]), [*LINES[:at], "Seven.", *LINES[at:6]], [*LINES[:at], "", *LINES[at:6]])
+    assert len(texts) >= 5
 
 
 def test_an_unspoken_word_between_sentences_is_in_no_clip():

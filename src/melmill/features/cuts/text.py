@@ -32,6 +32,7 @@ _LULL = 14  # a shorter one may lie inside a word
 _AT_MARK, _ELSEWHERE = 25, 12  # how much speech may lie between a pause and where a word was heard to end
 _LEAD = 4  # and by how much that place must be nearer than any other
 _STRAY = 50  # more speech than this between two words was not recognised
+_SCRAP, _APART = range(20, 90), 35  # so much speech, this far from the rest of its phrase, may be a word of its own
 _SLOW, _DRAWL = 1.6, 70  # a phrase that takes so many times the usual, and this much more, holds more than its words
 
 _QUOTED = 16  # words of a stretch of speech that a note shows
@@ -205,13 +206,28 @@ def _at_marks(ends: list[_End], speech: _Speech, text: Text, longest: int) -> li
     return [ends[at] for at in sorted(kept)]
 
 
+def _has_scrap(speech: _Speech, first: int, last: int, placed: set[int]) -> bool:
+    """Whether the speech between two pauses opens or closes with a short sound, apart at no known place in the text.
+
+    Whisper often passes over a lone word, such as a chapter's number, and gives its time to the word beside it.
+    """
+    clock, sounds = speech.clock, speech.sounds
+    return any(
+        int(clock[pause] - clock[first]) in _SCRAP or int(clock[last] - clock[pause]) in _SCRAP
+        for pause in range(first + 1, last)
+        if pause not in placed and sounds[pause].start - sounds[pause - 1].end >= _APART
+    )
+
+
 def _phrases(speech: _Speech, text: Text, limits: Limits, tally: Tally) -> list[_Phrase]:
     """The stretches from one sure end to the next that hold their words and nothing else."""
+    ends = [_ends(speech, text, passage) for passage in passages(speech.words, text, speech.near_pauses())]
+    placed = {end.pause for own in ends for end in own}
     found = [
-        pair
-        for passage in passages(speech.words, text, speech.near_pauses())
-        for pair in pairwise(_at_marks(_ends(speech, text, passage), speech, text, limits.longest))
-        if pair[0].place < pair[1].place
+        (first, last)
+        for own in ends
+        for first, last in pairwise(_at_marks(own, speech, text, limits.longest))
+        if first.place < last.place and not _has_scrap(speech, first.pause, last.pause, placed)
     ]
     lasting = np.array([speech.clock[last.pause] - speech.clock[first.pause] for first, last in found])
     letters = np.array([len(text.between(a.place, b.place)) + text.leeway(a.place, b.place) for a, b in found])
