@@ -6,7 +6,6 @@ import msgspec
 import numpy as np
 
 from melmill.corpus.outline import Outline
-from melmill.locations.names import with_urls
 from melmill.store.arrays import is_present
 from melmill.store.folder import stored_format
 from melmill.store.stages import account
@@ -21,7 +20,7 @@ def describe(store: Store) -> dict[str, Any]:
     suspects = rank_suspects(Evidence(store), store)
     return {
         "format": stored_format(store.index.root),
-        "source": with_urls(str(store.source)),
+        "source": str(store.source),
         "corpus": msgspec.to_builtins(_outline(store)),
         "complete": store.complete,
         "clips": len(store),

@@ -16,6 +16,7 @@ from melmill.audio.decode import Decoder
 from melmill.audio.resample import resample
 from melmill.corpus.folder import walk
 from melmill.errors import ClipError, DamageError, SettingError, StoreError
+from melmill.remote import is_url
 from melmill.store.folder import is_store
 from melmill.store.reader import open
 from melmill.store.view import Store
@@ -122,6 +123,8 @@ class Sounds:
 def _shelf(owner: str, source: Source) -> "_Files | _Stored":
     if isinstance(source, Store):
         return _Stored(owner, source)
+    if isinstance(source, str) and is_url(source):
+        return _Stored(owner, open(source))
     listed: Any = source if isinstance(source, list | tuple) else [source]
     if not listed or not all(isinstance(each, str | os.PathLike) for each in listed):
         raise SettingError(

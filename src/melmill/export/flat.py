@@ -26,7 +26,7 @@ def export(store: Store, folder: OutputFolder, split: str) -> Exported:
     """Write `SPLIT.bin` and `SPLIT.dat`, and the mel's settings in `SPLIT.recipe.json`."""
     audio, mel = _columns(store)
     info = store.features[mel]
-    files = [store.source_path(position) or Path() for position in range(len(store))]
+    files = [Path(store.source_path(position) or "") for position in range(len(store))]
     # The format's id is the file's name. Where those clash, or are not text, the store's ids serve.
     ids = [file.stem or id for file, id in zip(files, store.ids, strict=True)]
     named = not any(is_table(file.parent.parent.name) or file.parent == Path(MEMORY) for file in files)

@@ -19,7 +19,6 @@ from melmill.export.folder import OutputFolder
 from melmill.features.catalog import is_front_end
 from melmill.features.contract import AudioInput
 from melmill.locations import known, runs
-from melmill.store.records import real_path
 from melmill.store.view import Store
 
 _OWN_NAMES = ("wavs", "filelists", "metadata.csv")  # Piper looks for a clip's name beside the list first
@@ -113,7 +112,7 @@ def _from_recordings(clips: Store, audio: AudioInput, folder: OutputFolder) -> C
     errors: dict[str, ClipError] = {}
 
     known.use_listings(clips.index.root)
-    places = {path: clips.source / real_path(path) for path in waiting}
+    places = {path: clips.located(path) for path in waiting}
     turns = {path: runs.turn(str(place)) for path, place in places.items()}
     together = defaultdict(list)
     for path in sorted(turns, key=turns.__getitem__):

@@ -18,7 +18,7 @@ from melmill.report.choice import Pick
 from melmill.report.media import audio_url
 from melmill.report.recordings import Sound, excerpts
 from melmill.report.wording import shortened, source_name
-from melmill.store.records import Record, real_path
+from melmill.store.records import Record
 from melmill.store.view import Store
 from melmill.suspects.evidence import Evidence
 
@@ -54,7 +54,7 @@ def draw(
     records = store.index.records(store.index_rows[[pick.position for pick in picks]])
     recordings = defaultdict(list)
     for record, pick in zip(records, picks, strict=True):
-        recordings[store.source / real_path(record.path or "")].append((record, pick))
+        recordings[store.located(record.path)].append((record, pick))
     drawn: dict[int, Exhibit] = {}
     known.use_listings(store.index.root)
     for path, clips in sorted(recordings.items(), key=lambda each: runs.turn(str(each[0]))):

@@ -46,8 +46,8 @@ def overview(store: Store, suspects: Sequence[Suspect], pitch: np.ndarray) -> di
         "speakers": _speakers(store, suspect_ids),
         "formats": _formats(store),
         "features": [_feature(store, column) for column in store.features],
-        "failures": _by_cause(store.failures, store.source),
-        "skipped": _by_cause(store.skipped, store.source),
+        "failures": _by_cause(store.failures, store.located()),
+        "skipped": _by_cause(store.skipped, store.located()),
     }
 
 
@@ -108,8 +108,8 @@ def _formats(store: Store) -> list[tuple]:
 def _feature(store: Store, column: str) -> dict[str, Any]:
     facts = describe_column(store, column)
     audio = {name: value for name, value in (facts["audio"] or {}).items() if value is not None}
-    settings = {name: _setting(value, store.source) for name, value in (facts["settings"] | audio).items()}
-    named = {"column": column, "feature": _setting(facts["feature"].replace("hf:/", "/"), store.source)}
+    settings = {name: _setting(value, store.located()) for name, value in (facts["settings"] | audio).items()}
+    named = {"column": column, "feature": _setting(facts["feature"].replace("hf:/", "/"), store.located())}
     layout = facts["layout"]
     layout["dtype"] = "text" if layout["kind"] == "text" else facts["encoding"] or layout["dtype"]
     return named | {name: facts[name] for name in ("layout", "clips", "bytes")} | {"settings": settings}

@@ -16,7 +16,7 @@ from melmill.report.choice import EXCERPT, Pick, excerpt_start
 from melmill.report.exhibits import Exhibit, audio_of, exhibit_of
 from melmill.report.recordings import Sound, excerpts
 from melmill.review.sheet import Sheet
-from melmill.store.records import Record, real_path
+from melmill.store.records import Record
 from melmill.store.view import Store
 
 AROUND = 2.0  # seconds on each side of a cut clip
@@ -53,7 +53,7 @@ class Sounds:
             start = excerpt_start(record.seconds, next((s.at for s in sheet.survey.findings.get(row, ()) if s.at), 0))
         start = min(start, max(0.0, record.seconds - 1))
         pick = Pick(row, "asked", start, min(start + EXCERPT, record.seconds))
-        path, audio = store.source / real_path(record.path or ""), audio_of(store, evidence)
+        path, audio = store.located(record.path), audio_of(store, evidence)
         known.use_listings(store.index.root)
         sound: Sound | ClipError
         try:

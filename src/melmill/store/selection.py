@@ -15,6 +15,7 @@ import pyarrow as pa
 from melmill.corpus.clip import Failure
 from melmill.errors import MissingValueError, SettingError, unknown
 from melmill.features.columns import ColumnInfo
+from melmill.locations.names import is_remote, with_urls
 from melmill.remote import Url
 from melmill.store.annotations import Annotations, latest_edition
 from melmill.store.arrays import is_present, take, take_cells, to_numpy
@@ -159,9 +160,13 @@ class Selection:
         return self.index.head.complete
 
     @property
-    def source(self) -> Path:
-        """The corpus's folder, where the last build found it."""
-        return Path(real_path(self.index.head.source))
+    def source(self) -> Path | Url:
+        """The corpus's folder or URL, where the last build found it."""
+        return _as_given(self.located())
+
+    def located(self, path: str | None = None) -> Path:
+        """The corpus's folder, or a cell of `path`, in the form that `melmill.locations` takes."""
+        return Path(real_path(self.index.head.source), real_path(path or ""))
 
     @property
     def dropped(self) -> Self:
@@ -202,10 +207,10 @@ class Selection:
                 f" `melmill info`, or ask for them with split={next(iter(self.held_out))!r} (--split in an export)"
             )
 
-    def source_path(self, key: Key) -> Path | None:
+    def source_path(self, key: Key) -> Path | Url | None:
         """The recording that a clip came from."""
         path = self._cell(self._row(key), "path")
-        return None if path is None else self.source / real_path(path)
+        return None if path is None else _as_given(self.located(path))
 
     def _at(self, rows: np.ndarray) -> Self:
         chosen = copy.copy(self)
@@ -286,3 +291,7 @@ def bounds(part: slice) -> slice:
     except (TypeError, ValueError):
         raise SettingError(f"{part} is not valid; give whole numbers, which count clips or rows, not seconds") from None
     return part
+
+
+def _as_given(path: Path) -> Path | Url:
+    return Url(with_urls(str(path))) if is_remote(str(path)) else path
