@@ -23,7 +23,7 @@ from melmill.building import cutting, processes
 from melmill.corpus.source import read_corpus
 from melmill.errors import CorpusError
 from melmill.export import export
-from melmill.locations import known, tars, window, zips
+from melmill.locations import archive, known, window
 
 SPEECH = {f"{who}/{n}.wav": sound(10 * at + n) for at, who in enumerate(("ann", "bob")) for n in range(6)}
 SPEECH |= {name[:-3] + "txt": f"Words of {name[:-4]}." for name in SPEECH}
@@ -374,8 +374,9 @@ def test_a_member_past_a_limit_is_refused_unread(tmp_path):
 
 @pytest.mark.parametrize(("name", "method"), [("c.tar", 0), ("c.tar.gz", 0), ("c.zip", 0), ("c.zip", 8)])
 def test_long_members_are_not_held_whole_and_can_be_cut(tmp_path, monkeypatch, name, method):
-    for module in (window, tars, zips, cutting):
+    for module in (archive, cutting):
         monkeypatch.setattr(module, "IN_MEMORY", 1000)
+    monkeypatch.setattr(window, "MOST_HELD", 1000)
     samples = np.concatenate([noise(32000), np.zeros(16000), noise(32000, 1)])
     write_audio(tmp_path / "c/a.flac", samples), write_audio(tmp_path / "c/b.ogg", samples)
     packed = pack(tmp_path / "in" / name, members_of(tmp_path / "c"), **({"method": method} if "zip" in name else {}))

@@ -25,6 +25,7 @@ class Data:
         self.repairs: list[str] = []
         self._opened: IO[bytes] | None = None
         self._memory: memoryview | None = None
+        self._failure: OSError | None = None
         if isinstance(source, str | os.PathLike):
             source = self._opened = files.open_file(as_file_path(source), buffering=0)
         elif isinstance(source, Window):
@@ -94,7 +95,16 @@ class Data:
         return self._file.fileno()
 
     def read(self, count: int) -> bytes:
-        return self._file.read(max(0, min(count, self.size - self.tell())))
+        """A library would take an error for the end of the file, so that is kept for `check`."""
+        try:
+            return self._file.read(max(0, min(count, self.size - self.tell())))
+        except OSError as error:
+            self._failure = error
+            return b""
+
+    def check(self) -> None:
+        if self._failure:
+            raise self._failure
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
         position = offset + (0, self.tell(), self.size)[whence]

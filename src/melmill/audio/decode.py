@@ -73,6 +73,7 @@ class Decoder:
             self._reader = reader = _open(self._data, self._name, track, fill_gaps)
         except BaseException:
             self._data.close()
+            self._data.check()
             raise
         self.rate, self.channels, self.format, self.start = reader.rate, reader.channels, reader.format, reader.start
         self.stated_seconds, self.version = reader.stated_seconds, version_of(reader.name)
@@ -107,7 +108,12 @@ class Decoder:
 
     def blocks(self) -> Iterator[np.ndarray]:
         """Once through the audio, as fresh float32 (frames, channels) arrays of up to 2**20 frames, in any strides."""
-        return self._reader.blocks()
+        try:
+            for block in self._reader.blocks():
+                self._data.check()
+                yield block
+        finally:
+            self._data.check()
 
     def __enter__(self) -> Self:
         return self

@@ -17,7 +17,7 @@ from melmill.building.task import ROUNDING, ClipTask, Task, changed_error
 from melmill.errors import ClipError
 from melmill.locations import files
 from melmill.locations.status import hashed
-from melmill.locations.window import Payload, Window, as_file
+from melmill.locations.window import Payload, Window, as_file, content_of
 from melmill.store.locks import Handle
 
 IN_MEMORY = 32 << 20  # a file up to this size is read once, to be both hashed and decoded
@@ -99,7 +99,7 @@ def _read(path: str, works: list[ClipWork]) -> Payload | str:
     source: Payload | str = path
     if not files.is_on_disk(path):
         source = files.fetch(path, works[0].record.stamp)
-        content = files.content_of(as_file(source)) if isinstance(source, Window) else hashed(source)
+        content = (source.content or content_of(as_file(source))) if isinstance(source, Window) else hashed(source)
     elif works[0].record.size <= IN_MEMORY:
         source = _contents(path, works[0].record.size)
         content = hashed(source)

@@ -107,10 +107,9 @@ class _BucketFolder(OutputFolder):
 
     def _checksum(self, name: str) -> int:
         if not self._is_known(name):
-            checksum = xxhash.xxh3_64()
-            with remote.open_object(self._objects[name]) as file:
-                while piece := file.read(min(_PIECE, self._objects[name].size)):
-                    checksum.update(piece)
+            checksum, (url, size, version) = xxhash.xxh3_64(), self._objects[name]
+            for start in range(0, size, _PIECE):
+                checksum.update(remote.read(url, start, min(start + _PIECE, size), version=version))
             self._sums[name] = self._objects[name].version, checksum.intdigest()
         return self._sums[name][1]
 

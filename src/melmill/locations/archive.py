@@ -13,7 +13,7 @@ from xxhash import xxh3_64
 from melmill.locations.container import NOT_KNOWN, Container, Watch
 from melmill.locations.contents import GLIMPSE, MOST_TEXT, Contents, Member, Texts, is_text, may_be_text
 from melmill.locations.status import signed
-from melmill.locations.window import pieces
+from melmill.locations.window import IN_MEMORY, MOST_HELD, pieces
 
 LARGEST = 16 << 30  # bytes of a member
 MOST_MEMBERS = 20_000_000
@@ -119,6 +119,10 @@ class Archive(Container):
             except Fault as fault:
                 lister.contents.fault = fault.args[0], fault.args[1].encode(errors="backslashreplace").decode()
         return lister.finish()
+
+    def _is_long(self, member: Member) -> bool:
+        """Whether a member that is not compressed is best read where it lies, a little at a time."""
+        return member.size > (IN_MEMORY if self.origin.is_file else MOST_HELD)
 
     def _member(self, name: str) -> Member | None:
         return self.contents.members.get(name) or self.contents.unlisted.get(name)

@@ -8,21 +8,11 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from contextvars import ContextVar
 from typing import IO, Any, NamedTuple
 
-from xxhash import xxh3_64
-
 from melmill.locations import contents, known, memory
 from melmill.locations.container import Container
 from melmill.locations.names import MEMORY, is_remote, outermost
-from melmill.locations.status import (
-    UNTRUSTED,
-    ChangedError,
-    Status,
-    missing,
-    of_file,
-    signed,
-    stamp,
-)
-from melmill.locations.window import PIECE, Payload, as_file
+from melmill.locations.status import UNTRUSTED, ChangedError, Status, missing, of_file, stamp
+from melmill.locations.window import Payload, as_file, content_of
 
 # Files that are seen as if they had been unpacked: for each folder, the real folder of each name, or None for a folder.
 View = dict[str, dict[str, str | None]]
@@ -240,10 +230,3 @@ def content(path: str) -> int:
         return known
     with open_file(path, 0) as file:
         return content_of(file)
-
-
-def content_of(file: IO[bytes]) -> int:
-    checksum = xxh3_64()
-    while piece := file.read(PIECE):
-        checksum.update(piece)
-    return signed(checksum.intdigest())

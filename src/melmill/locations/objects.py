@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import Executor, Future
 from contextlib import contextmanager, suppress
-from typing import IO, Any
+from typing import IO
 
 from melmill import remote
 from melmill.errors import ChangedObjectError, MissingObjectError, RemoteError
@@ -15,13 +15,12 @@ from melmill.locations.archive import folders_of
 from melmill.locations.contents import GLIMPSE, Contents, Member, Texts, is_text, kept, may_be_text
 from melmill.locations.names import from_url, with_urls
 from melmill.locations.status import ChangedError, Status, missing, unreadable, version
-from melmill.locations.window import IN_MEMORY, Payload, take
+from melmill.locations.window import MOST_HELD, Payload, Window, as_file
 
 _SMALL = 1 << 20  # bytes of a text that is fetched with all the others of its kind
 _AHEAD = 4 << 20  # bytes of a recording that is fetched before its turn
 _FEW = 4  # objects of a folder that are asked about one by one, before it is listed
 _MOST_FAILURES = 8  # in a row, after which it is the service that has failed, and no one object
-_FIRST_READ, _LARGEST_READ = 1 << 16, 16 << 20  # bytes
 
 
 class Buckets:
@@ -88,14 +87,14 @@ class Buckets:
     def open(self, path: str) -> IO[bytes]:
         if (text := self._text(path)) is not None:
             return io.BytesIO(text)
-        return io.BufferedReader(_ObjectFile(self.object(path)))
+        return as_file(_window(self.object(path)))
 
     def fetch(self, path: str) -> Payload:
         if (text := self._text(path)) is not None:
             return text
         if (asked := self._ahead.pop(found := self.object(path), None)) and not asked.cancelled():
             return asked.result()
-        return _read(found) if found.size <= IN_MEMORY else take(io.BufferedReader(_ObjectFile(found)).read, found.size)
+        return _read(found) if found.size <= MOST_HELD else _window(found)
 
     def ask_ahead(self, path: str, pool: Executor) -> None:
         if (found := self._objects.get(path)) and found.size <= _AHEAD:
@@ -144,34 +143,8 @@ class Buckets:
         return contents
 
 
-class _ObjectFile(io.RawIOBase):
-    """Asks for more at a time while it is read forwards, so that a footer and a whole tar both take few requests."""
-
-    def __init__(self, found: remote.Object) -> None:
-        self._object, self._position = found, 0
-        self._start, self._held = 0, b""
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        if (position := offset + (0, self._position, self._object.size)[whence]) < 0:
-            raise OSError("cannot seek before the start")
-        self._position = position
-        return position
-
-    def readinto(self, buffer: Any) -> int:
-        at, held = self._position - self._start, len(self._held)
-        if not 0 <= at < held:
-            count = max(len(buffer), min(4 * held, _LARGEST_READ) if 0 <= at <= 2 * held else 0, _FIRST_READ)
-            self._held, self._start, at = _read(self._object, self._position, self._position + count), self._position, 0
-        data = memoryview(self._held)[at : at + len(buffer)]
-        buffer[: len(data)] = data
-        self._position += len(data)
-        return len(data)
+def _window(found: remote.Object) -> Window:
+    return Window(lambda start, count: _read(found, start, start + count), 0, found.size)
 
 
 def _read(found: remote.Object, start: int = 0, end: int | None = None) -> bytes:

@@ -18,7 +18,7 @@ from melmill.locations.arrays import wav_of_npy
 from melmill.locations.container import Reader, Watch
 from melmill.locations.contents import Contents, Member
 from melmill.locations.samples import name_samples
-from melmill.locations.window import IN_MEMORY, Payload, SharedFile, Window, pieces, take
+from melmill.locations.window import Payload, pieces, stretch, take
 
 _BLOCK = 512
 _EMPTY = bytes(_BLOCK)
@@ -99,20 +99,19 @@ class Tar(Archive):
     def _reader(self, member: Member, name: str) -> Reader:
         payload: Payload
         member = yield b""
-        if self._is_plain_file:
-            file = SharedFile(open(self.origin.path, "rb", buffering=0))  # noqa: SIM115
+        with self.origin.open() as file:
+            stream = None if self._is_plain_file else _Stream(file, self.origin.size)
             while True:
-                if member.size > IN_MEMORY:
-                    payload = Window(file, member.place, member.size)
+                if self._is_long(member) and not (stream and stream.is_compressed):
+                    payload = stretch(file, member.place, member.size, member.content)
+                elif stream:
+                    stream.skip_to(member.place)
+                    payload = take(stream.read, member.size)
                 else:
-                    payload = os.pread(file.descriptor, member.size, member.place)
-                member = yield wav_of_npy(payload, member.rate) if member.rate else payload
-        with self.origin.open() as opened:
-            stream = _Stream(opened, self.origin.size)
-            while True:
-                stream.skip_to(member.place)
-                payload = take(stream.read, member.size)
-                member = yield wav_of_npy(payload, member.rate) if member.rate else payload
+                    payload = os.pread(file.fileno(), member.size, member.place)
+                if member.rate:
+                    payload = wav_of_npy(payload, member.rate)
+                member = yield payload
 
     def _scan(self, file: IO[bytes], lister: Lister) -> Iterator[str]:
         stream, scan = _Stream(file, self.origin.size), _Scan()

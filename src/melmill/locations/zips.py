@@ -12,7 +12,7 @@ from typing import IO
 from melmill.locations.archive import Archive, Fault, Lister, cut_off, not_known, too_large
 from melmill.locations.container import Reader
 from melmill.locations.contents import Member, may_be_text
-from melmill.locations.window import IN_MEMORY, SharedFile, Window, take
+from melmill.locations.window import content_of, stretch, take
 
 _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
 _LOCAL_HEADER = struct.Struct("<4s22xHH")  # its mark, and the lengths of the name and the extra field
@@ -31,11 +31,9 @@ class Zip(Archive):
         with self.origin.open() as file:
             while True:
                 stream = _open(file, member)
-                if self.origin.is_file and member.size > IN_MEMORY and member.packing and not member.packing[0]:
+                if self._is_long(member) and member.packing and member.packing[0] == zipfile.ZIP_STORED:
                     start = file.tell()
-                    while stream.read(IN_MEMORY):  # to its CRC
-                        pass
-                    member = yield Window(SharedFile(open(self.origin.path, "rb")), start, member.size)  # noqa: SIM115
+                    member = yield stretch(file, start, member.size, content_of(stream))  # which checks its CRC
                 else:
                     member = yield take(stream.read, member.size)
 
