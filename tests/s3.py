@@ -131,23 +131,9 @@ def bucket(s3_service, monkeypatch):
     }.items():
         monkeypatch.setenv(name, value)
     monkeypatch.setattr(remote, "PAUSE", 0.001)
-    monkeypatch.setattr(remote, "_services", {})
     thread = threading.Thread(target=server.serve_forever, args=(0.01,))
     thread.start()
     yield made
     server.shutdown()
     thread.join()
-    _end_client_thread(remote._services)
-
-
-def _end_client_thread(services):
-    """Later tests expect builds to fork, which they do not beside another thread."""
-    from fsspec import asyn
-
-    for service in services.values():
-        service.files.close_session(service.files.loop, service.files._s3creator)
-    if loop := asyn.loop[0]:
-        asyn.sync(loop, loop.shutdown_default_executor)
-        loop.call_soon_threadsafe(loop.stop)
-        asyn.iothread[0].join()
-        asyn.loop[0] = asyn.iothread[0] = None
+    remote.disconnect()

@@ -1,7 +1,5 @@
 import multiprocessing
 import traceback
-import zipfile
-from io import BytesIO
 from pathlib import Path
 
 import pytest
@@ -49,14 +47,11 @@ def test_a_listing_goes_past_one_page(bucket):
 
 
 def test_reads_are_of_one_version(bucket):
-    with zipfile.ZipFile(packed := BytesIO(), "w") as archive:
-        archive.writestr("member", DATA)
-    found = remote.stat(bucket.put("é [1]*.zip", packed.getvalue()))
-    assert remote.read(found.url, 5, 9, version=found.version) == packed.getvalue()[5:9]
-    assert zipfile.ZipFile(remote.open_object(found, 100)).read("member") == DATA
-    remote.put(found.url, DATA)
+    found = remote.stat(bucket.put("é [1]*.zip", DATA))
+    assert remote.read(found.url, 5, 9, version=found.version) == DATA[5:9]
+    remote.put(found.url, DATA[1:])
     with pytest.raises(ChangedObjectError):
-        remote.open_object(found).read(1)
+        remote.read(found.url, 0, 1, version=found.version)
     remote.delete(found.url)
     with pytest.raises(MissingObjectError):
         remote.read(found.url)
@@ -103,7 +98,7 @@ def test_a_profile_is_used_and_no_keys_are_needed(bucket, monkeypatch, tmp_path)
     (tmp_path / "keys").write_text(f"[lab]\naws_access_key_id={KEY}\naws_secret_access_key={SECRET}\n")
     monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(tmp_path / "keys"))
     monkeypatch.setenv("AWS_PROFILE", "lab")
-    monkeypatch.setattr(remote, "_services", {})
+    remote.disconnect()
     assert remote.read(url) == DATA and bucket.requests[-1].signed
 
 

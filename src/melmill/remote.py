@@ -4,14 +4,15 @@ Credentials and endpoints are each library's own business. They are never taken 
 are never repeated in a message, since they may quote a key or a signature.
 """
 
-import io
+import atexit
 import os
 import random
 import re
 import threading
 import time
+import weakref
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -28,6 +29,8 @@ CONNECTIONS = 32  # requests under way at once, in one process
 ABSENT = ""  # the version of an object that is not there
 
 _LINK_SECONDS = 300
+_CLOSING_SECONDS = 5
+_THREAD = "melmill requests"
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://?(.*)", re.DOTALL)  # `Path` makes one slash of the two
 _USER = re.compile(r"^(?:[^/]*:.*|[^/]*)@", re.DOTALL)  # a secret key may hold slashes
 _HUB_USER = re.compile(r"^(?:[^/@]*:[^/]*|hf_\w+)@")  # in other places there, @ names a revision
@@ -158,11 +161,6 @@ def read_ranges(ranges: Sequence[Range]) -> list[bytes]:
     return [next(again) if data is None else data for data in quick]
 
 
-def open_object(found: Object, buffer: int = 1 << 20) -> io.BufferedReader:
-    """A seekable file on one version of an object. Each request asks for `buffer` bytes or more."""
-    return io.BufferedReader(_ObjectFile(found), buffer)
-
-
 def put(url: str, content: bytes | Path) -> None:
     """Write an object, which appears whole or not at all."""
     _request(url, "write", lambda service, path: service.put(path, content))
@@ -197,38 +195,17 @@ def each(function: Callable[[T], R], items: Iterable[T], at_once: int = CONNECTI
         pool.shutdown(cancel_futures=True)
 
 
-class _ObjectFile(io.RawIOBase):
-    def __init__(self, found: Object) -> None:
-        self.name = found.url
-        self._object = found
-        self._position = 0
+def disconnect() -> None:
+    """Close this process's connections to S3, and end their threads. No request may be under way."""
+    _services.pop((os.getpid(), "s3"), None)
+    if loop := _loops.pop(os.getpid(), None):
+        loop.end()
 
-    def readable(self) -> bool:
-        return True
 
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        position = offset + (0, self._position, self._object.size)[whence]
-        if position < 0:
-            raise OSError("cannot seek before the start")  # as a file does; zipfile relies on it
-        self._position = position
-        return position
-
-    def readall(self) -> bytes:
-        return self._take(self._object.size)
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._take(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
-
-    def _take(self, count: int) -> bytes:
-        url, size, version = self._object
-        data = read(url, self._position, min(self._position + count, size), version=version)
-        self._position += len(data)
-        return data
+def prepare_to_fork() -> None:
+    """`disconnect`, if that would leave this thread alone. The next request connects again."""
+    if all(each.name.startswith(_THREAD) for each in threading.enumerate() if each is not threading.current_thread()):
+        disconnect()
 
 
 def _version(details: dict[str, Any]) -> str:
@@ -267,18 +244,59 @@ class _Service:
         raise NotImplementedError
 
 
+class _Loop:
+    """Runs the requests of one process. fsspec's own loop could never be ended, as a program may be using it too."""
+
+    def __init__(self) -> None:
+        import asyncio
+
+        self.loop, self._helpers = asyncio.new_event_loop(), ThreadPoolExecutor(thread_name_prefix=_THREAD)
+        self.loop.set_default_executor(self._helpers)
+        self._thread = threading.Thread(target=self.loop.run_forever, name=_THREAD, daemon=True)
+        self._thread.start()
+        self._clients: set[Any] = set()
+        self._closing: list[Future[None]] = []
+
+    def close_with(self, owner: object, client: Any) -> None:
+        """Have a client closed when its owner goes, or this loop does."""
+        self._clients.add(client)
+        weakref.finalize(owner, self._close, client).atexit = False
+
+    def _close(self, client: Any) -> None:
+        from asyncio import run_coroutine_threadsafe
+
+        if client in self._clients:
+            self._clients.discard(client)
+            self._closing.append(run_coroutine_threadsafe(client.close(), self.loop))
+
+    def end(self) -> None:
+        for client in list(self._clients):
+            self._close(client)
+        wait(self._closing, _CLOSING_SECONDS)
+        self.loop.call_soon_threadsafe(self.loop.stop)
+        self._thread.join()
+        self._helpers.shutdown()
+        self.loop.close()
+
+
 class _S3(_Service):
     def __init__(self) -> None:
+        if self._connect(anon=False)._request_signer._credentials is None:  # a public bucket needs none
+            self._connect(anon=True)
+        self.files.retries = 2  # so that one bad page does not start a long listing again
+        self._links: dict[str, tuple[float, str]] = {}  # signed ones, and until when they are used
+
+    def _connect(self, *, anon: bool) -> Any:
         from s3fs import S3FileSystem
 
+        loop = _loops[os.getpid()] = _loops.get(os.getpid()) or _Loop()
         settings = {"max_pool_connections": CONNECTIONS, "retries": {"total_max_attempts": 1}}  # `_request` retries
         settings["signature_version"] = "s3v4"
         options = {"config_kwargs": settings, "max_concurrency": 2, "use_listings_cache": False}
-        self.files = S3FileSystem(skip_instance_cache=True, **options)
-        if self.files.connect()._request_signer._credentials is None:  # a public bucket needs none
-            self.files = S3FileSystem(skip_instance_cache=True, anon=True, **options)
-        self.files.retries = 2  # so that one bad page does not start a long listing again
-        self._links: dict[str, tuple[float, str]] = {}  # signed ones, and until when they are used
+        self.files = S3FileSystem(skip_instance_cache=True, anon=anon, loop=loop.loop, **options)
+        self.files.close_session = lambda loop, client: None  # it gives up after 0.1 s, and aiohttp then complains
+        loop.close_with(self, client := self.files.connect())
+        return client
 
     def read(self, path: str, start: int, end: int | None, version: str | None) -> bytes:
         from fsspec.asyn import sync
@@ -404,7 +422,9 @@ class _Hub(_Service):
 
 # By process, since a client cannot cross a fork. The parent's stay here, so that a child never closes them.
 _services: dict[tuple[int, str], _Service] = {}
+_loops: dict[int, _Loop] = {}
 _locks: dict[int, threading.Lock] = {}
+atexit.register(disconnect)
 
 
 def _service(scheme: str) -> _Service:

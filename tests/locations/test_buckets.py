@@ -1,6 +1,9 @@
 """Corpora in a bucket of a real S3 server."""
 
 import json
+import subprocess
+import sys
+import zipfile
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -10,9 +13,11 @@ from packing import built, pack, sound
 from support import contents, run
 
 import melmill
+from melmill.building import cutting
 from melmill.corpus.source import read_corpus
 from melmill.errors import MelmillError
 from melmill.export import export
+from melmill.locations import archive, objects, window
 
 SPEECH = {f"{who}/{n}.wav": sound(10 * at + n) for at, who in enumerate(("ann", "bob")) for n in range(2)}
 SPEECH |= {name[:-3] + "txt": f"Words of {name[:-4]}.".encode() for name in SPEECH}
@@ -38,7 +43,8 @@ def test_objects_are_downloaded_once_and_known_by_their_version(bucket, tmp_path
     assert melmill.build(url, store, "whisper").computed == {"whisper": 0} and downloads(bucket) == []
     bucket.put("corpus/ann/1.txt", b"Other words.")
     assert built(url, store, "whisper")["ann/1"]["text"] == "Other words." and downloads(bucket) == ["corpus/ann/1.txt"]
-    assert json.loads(run("info", store, "--json").stdout)["source"] == url
+    assert json.loads(run("info", store, "--json").stdout)["source"] == url == melmill.open(store).source
+    assert melmill.open(store).source_path("ann/1") == f"{url}/ann/1.wav"
     assert not export(melmill.open(store), tmp_path / "out", "ljspeech").failed
 
 
@@ -108,3 +114,34 @@ def test_sources_that_are_refused(bucket, tmp_path):
     with pytest.raises(MelmillError, match="access was refused"):
         melmill.build(f"{bucket.url}/corpus", tmp_path / "store", "audio")
     assert not (tmp_path / "store").exists()
+
+
+def test_long_recordings_are_read_by_ranges_and_never_in_part(bucket, tmp_path, monkeypatch):
+    for module in (archive, objects, window):
+        monkeypatch.setattr(module, "MOST_HELD", 1000)
+    monkeypatch.setattr(cutting, "IN_MEMORY", 1000)
+    monkeypatch.setattr(window, "_LARGEST_READ", 1000)
+    monkeypatch.setattr(window, "SharedFile", None)
+    recordings = {"a.mp3": sound(1, 800_000, "MP3"), "b.wav": sound(2), "c.flac": sound(3, format="FLAC")}
+    bucket.put("a.mp3", recordings["a.mp3"])
+    for name, member, options in (("x-0.tar", "b.wav", {}), ("x-1.zip", "c.flac", {"method": zipfile.ZIP_STORED})):
+        bucket.put(name, pack(tmp_path / name, {member: recordings[member]}, **options).read_bytes())
+    clips, expected = built(bucket.url, tmp_path / "store"), built(write(tmp_path / "in", recordings), tmp_path / "a")
+    assert [clip["audio"] for clip in clips.values()] == [clip["audio"] for clip in expected.values()]
+    last = downloads(bucket).count("a.mp3")
+    bucket.before = lambda request: 403 if len(bucket.requests) > last else None
+    (failure,) = melmill.build(f"{bucket.url}/a.mp3", tmp_path / "other", "audio").failed
+    assert "access was refused" in failure.detail
+
+
+def test_a_build_from_a_bucket_forks_and_ends_quietly(bucket, tmp_path):
+    program = """
+import os, sys, melmill
+from melmill.building import processes
+processes.FEWEST_FILES = 1
+os.register_at_fork(after_in_parent=lambda: print("forked"))
+print(melmill.build(sys.argv[1], sys.argv[2], "audio", jobs=2).clips)
+melmill.load(sys.argv[1] + "/ann/0.wav")
+"""
+    done = subprocess.run([sys.executable, "-c", program, fill(bucket), tmp_path], capture_output=True, text=True)
+    assert (done.stdout.split(), done.stderr) == (["forked"] * 2 * (sys.platform == "linux") + ["4"], "")

@@ -18,6 +18,7 @@ from typing import Any, NoReturn
 
 import msgspec
 
+from melmill import remote
 from melmill.building.clipwork import Context
 from melmill.building.shares import Tasks
 from melmill.building.task import Receipt
@@ -50,6 +51,7 @@ def run_in_processes(
 
     `descriptors` are those that `tasks` are read through.
     """
+    remote.prepare_to_fork()
     # Any other thread, a daemon too, may hold a lock that the child would wait on for ever, such as Numba's compiler's.
     # This is asked at the last moment, as a progress callback may start one. `threading` knows only its own threads.
     if len(sys._current_frames()) > 1:
