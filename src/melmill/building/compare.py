@@ -99,7 +99,9 @@ class Comparison:
         wanted = self._definitions.features[name].encoding
         is_fine = name in self._definitions.computed or value.encoding in (None, wanted)
         if key and key.inputs == value.inputs and has_needs and is_fine:
-            record.values[name] = value if value.stamp == key.stamp else replace(value, stamp=key.stamp)
+            if value.stamp != key.stamp:
+                value = replace(value, stamp=key.stamp, any_speaker=key.any_speaker)
+            record.values[name] = value
             return
         record.aside[name] = value
         was_served = self._old is not None and name in self._old.values and value.inputs != _OTHER_TEXT
@@ -119,13 +121,13 @@ class Comparison:
             return Value(), value
         stamp = self._side_files.stamp(inputs, paths)
         if value is not None and sources.same_stamp(stamp, value.stamp):
-            return Value(inputs=value.inputs, stamp=stamp), value
+            return Value(inputs=value.inputs, stamp=stamp, any_speaker=value.any_speaker), value
 
         def content(inputs: object) -> int:
             return self._side_files.content([inputs, found] if (found := feature.findings(clip)) else inputs, paths)
 
-        key = Value(inputs=content(inputs), stamp=stamp)
-        if value and old and old.speaker != clip.speaker and not feature.reads_speaker(clip):
+        key = Value(inputs=content(inputs), stamp=stamp, any_speaker=None if feature.reads_speaker(clip) else True)
+        if value and old and old.speaker != clip.speaker and key.any_speaker:
             as_before = content(self._definitions.inputs(name, feature, replace(clip, speaker=old.speaker)))
             value = replace(value, inputs=key.inputs) if value.inputs == as_before else value
         return key, value

@@ -35,24 +35,31 @@ def read_tiers(path: str, speaker: str | None = None) -> Tiers:
 
 def phone_labels(path: str) -> set[str]:
     """The phones that occur in a file, checking it as little as possible."""
-    labels = {label for label in _phone_tier_labels(path) if not is_silence(label) and label != _UNKNOWN_PHONE}
+    labels = {label for label in set().union(*_phone_tiers(path)) if not is_silence(label)} - {_UNKNOWN_PHONE}
     if doubtful := set(filter(may_be_silence, labels)):
         everyone = [_read_markers(path)] if _is_markers(path) else _people(read_textgrid(path)).values()
         labels -= doubtful - {phone.label for tiers in everyone for phone in _without_pauses(tiers).phones}
     return labels
 
 
-def foreign_pauses(path: str) -> list[str]:
-    """The phone labels in a file that may be silence, though not to the Montreal Forced Aligner."""
-    return sorted(
-        label for label in _phone_tier_labels(path) if label.lower() not in MFA_SILENCE and may_be_silence(label)
-    )
+class Glance(NamedTuple):
+    """What a file's labels show, without their times."""
+
+    foreign_pauses: list[str]  # phone labels that may be silence, though not to the Montreal Forced Aligner
+    people: int  # how many have a tier of phones
 
 
-def _phone_tier_labels(path: str) -> set[str]:
+def glance(path: str) -> Glance:
+    tiers = _phone_tiers(path)
+    pauses = (label for label in set().union(*tiers) if label.lower() not in MFA_SILENCE and may_be_silence(label))
+    return Glance(sorted(pauses), len(tiers))
+
+
+def _phone_tiers(path: str) -> list[set[str]]:
+    """The labels in each."""
     if _is_markers(path):
-        return {phone.label for phone in _read_markers(path).phones}
-    return {label for name, found in tier_labels(path) if _role(name)[1] == "phone" for label in found}
+        return [{phone.label for phone in _read_markers(path).phones}]
+    return [found for name, found in tier_labels(path) if _role(name)[1] == "phone"]
 
 
 def _without_pauses(tiers: Tiers) -> Tiers:

@@ -1,7 +1,6 @@
 """Which clip each of a person's decisions belongs to, and the index as readers see it through them."""
 
 import copy
-from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, Literal
 
@@ -10,7 +9,6 @@ import numpy as np
 import pyarrow as pa
 
 from melmill.corpus.clip import UNCORRECTED
-from melmill.features.columns import ColumnInfo
 from melmill.features.contract import OWN_TEXT
 from melmill.store.arrays import is_present, take, take_cells, to_arrow, to_numpy
 from melmill.store.decision_log import CORRECTABLE, Correction, Entry, Verdict, read_log
@@ -139,21 +137,31 @@ class Decisions:
         """The index, whose `table` has the corrections, and lacks the values that they have outdated."""
         if not any(self.unbuilt.values()):
             return self.index
-        table, outdated = self.index.table, dict[str, list[int]]()
+        table, texts = self.index.table, self.unbuilt["text"]
         columns = dict(zip(table.column_names, table.columns, strict=True))
-        texts = self.unbuilt["text"]
         heard = self._heard([row for row, text in texts.items() if not text])
         for name, cells in (self.unbuilt | {"text": texts | heard}).items():
             columns[name] = _with_cells(columns[name], cells)
-            for column in _made_from(name, self.index.head.features):
-                outdated.setdefault(VALUE_PREFIX + column, []).extend(cells)
-        columns |= {name: _without(columns[name], rows) for name, rows in outdated.items() if rows}
+        for column in self.index.head.features:
+            if rows := self._outdated(column):
+                columns[VALUE_PREFIX + column] = _without(columns[VALUE_PREFIX + column], list(rows))
         sources = dict.fromkeys(texts) | dict.fromkeys(heard, text_column(self.index.head.features))
         columns["heard"] = _with_cells(columns["heard"], sources)
         seen = copy.copy(self.index)
         vars(seen).pop("values", None)
         seen.table = pa.table(columns)
         return seen
+
+    def _outdated(self, column: str) -> set[int]:
+        """The rows whose value was made from another text or speaker, or from a value that was."""
+        info = self.index.head.features[column]
+        rows = {row for other in info.needs for row in self._outdated(other)}
+        if info.reads_text or "text" in info.cells or OWN_TEXT in info.cells:
+            rows.update(self.unbuilt["text"])
+        if "speaker" in info.cells or info.feature == "alignment":  # where it chooses among a TextGrid's tiers
+            values = self.cells(list(self.unbuilt["speaker"]), VALUE_PREFIX + column)
+            rows.update(row for row, value in values.items() if value and not value["any_speaker"])
+        return rows
 
     @cached_property
     def _replaced(self) -> Cells:
@@ -185,17 +193,6 @@ def _hashes(entries: list[Entry]) -> np.ndarray:
     """Of their samples, serials and ids."""
     numbers = [(int(each.samples, 16), int(each.serial, 16), key_of(each.id) % 2**64) for each in entries]
     return np.array(numbers, np.uint64).view(np.int64).T.copy()
-
-
-def _made_from(name: str, features: Mapping[str, ColumnInfo]) -> set[str]:
-    """The columns that read the text, or the speaker, and all that are made from those."""
-
-    def reads(info: ColumnInfo) -> bool:
-        # The speaker chooses among a TextGrid's tiers, and only a build can tell whether it has several people's.
-        directly = info.reads_text or OWN_TEXT in info.cells if name == "text" else info.feature == "alignment"
-        return directly or name in info.cells or any(reads(features[other]) for other in info.needs)
-
-    return {column for column, info in features.items() if reads(info)}
 
 
 def _with_cells(column: pa.ChunkedArray, cells: Cells) -> pa.ChunkedArray:

@@ -33,6 +33,7 @@ def upgraded(head: dict[str, Any], table: pa.Table) -> tuple[Head, pa.Table]:
         values = table[name].combine_chunks()
         fields = {field.name: values.field(field.name) for field in values.type}
         fields["encoding"] = to_arrow(["float16" if name.partition(":")[2] in halved else None] * len(table), str)
+        fields["any_speaker"] = pa.nulls(len(table), pa.bool_())
         added[name] = pa.StructArray.from_arrays(list(fields.values()), list(fields), mask=values.is_null())
     return new, pa.table({name: added[name] if name in added else table[name] for name in schema_of(new).names})
 

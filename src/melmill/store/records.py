@@ -23,6 +23,7 @@ class Value(msgspec.Struct, gc=False):
     inputs: int = 0  # a hash of what it depends on beside the audio and the settings
     stamp: int = 0  # while this is unchanged, so is `inputs`
     encoding: str | None = None  # a narrower type than its column's, in which it is stored
+    any_speaker: bool | None = None  # True if it would be the same for another speaker, though `inputs` holds this one
     cell: bool | int | float | str | None = None  # a scalar or text
 
 

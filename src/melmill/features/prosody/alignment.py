@@ -6,7 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from melmill.corpus.alignment import SLACK, Tiers, Word, foreign_pauses, phone_labels, read_tiers, spoken_words, stretch
+from melmill.corpus.alignment import SLACK, Glance, Tiers, Word, glance, phone_labels, read_tiers, spoken_words, stretch
 from melmill.corpus.alignment_files import AlignmentFiles, Match
 from melmill.corpus.annotations import read_transcript
 from melmill.corpus.clip import UNCORRECTED, Clip, Corpus
@@ -15,6 +15,8 @@ from melmill.errors import ClipError
 from melmill.features.contract import Item
 from melmill.features.prosody.timed import AlignmentFeature, SymbolSettings
 from melmill.features.prosody.transcript import marks_after
+
+_UNREAD = Glance([], 0)
 
 
 class AlignmentSettings(SymbolSettings, frozen=True):
@@ -35,7 +37,7 @@ class Alignment(AlignmentFeature):
 
     def prepare(self, corpus: Corpus, device: str) -> None:
         self.found = AlignmentFiles(corpus, self.settings.alignments)
-        self._scanned: tuple[str, list[str]] = "", []
+        self._glanced = "", _UNREAD
         self._read_recording = None
 
     def identity(self) -> dict[str, Any]:
@@ -58,21 +60,20 @@ class Alignment(AlignmentFeature):
 
     def reads_speaker(self, clip: Clip) -> bool:
         """Only where the file has several people's tiers."""
-        try:
-            read_tiers(self.found.matches[clip.id].path)  # which is refused if it has to choose
-        except (ClipError, KeyError):
-            return True
-        return False
+        return self._glance(clip).people != 1
 
     def findings(self, clip: Clip) -> Sequence[str]:
         """Labels for silence that a stored value may have taken for phones."""
+        return self._glance(clip).foreign_pauses
+
+    def _glance(self, clip: Clip) -> Glance:
         if (match := self.found.matches.get(clip.id)) is None:
-            return ()
-        if match.path != self._scanned[0]:  # the clips of one recording come together
-            self._scanned = match.path, []
+            return _UNREAD
+        if match.path != self._glanced[0]:  # the clips of one recording come together
+            self._glanced = match.path, _UNREAD
             with suppress(ClipError):  # its clip fails with the reason when its turn comes
-                self._scanned = match.path, foreign_pauses(match.path)
-        return self._scanned[1]
+                self._glanced = match.path, glance(match.path)
+        return self._glanced[1]
 
     def load(self) -> None:
         # The clips of one recording come together, and would each parse the whole of its TextGrid.
