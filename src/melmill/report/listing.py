@@ -8,7 +8,7 @@ import numpy as np
 
 from melmill.report.overview import levels
 from melmill.report.page import encode
-from melmill.store.arrays import from_numpy
+from melmill.store.arrays import from_numpy, is_present
 from melmill.store.view import Store
 from melmill.suspects import Suspect
 
@@ -36,6 +36,8 @@ def listing(
     ranks = {position: rank for rank, position in enumerate(findings, 1)}
     order = list(dict.fromkeys([*first, *findings, *range(len(store))]))
     numbers = {"seconds": store.seconds.round(2), "level": levels(store).round(), "pitch": pitch.round()}
+    if (heard := is_present(store.column("heard"))).any():
+        numbers["heard"] = heard.astype(float)
     speakers: dict[str | None, int] = {}
     reasons: dict[tuple[str, str, str | None], int] = {}
     columns: dict[str, list[Any]] = {name: [] for name in ("id", "speaker", *numbers, "rank", "findings", "text")}

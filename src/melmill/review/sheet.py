@@ -40,7 +40,8 @@ class Survey:
             pairs += [(row, each) for row, found in same.findings.items() if judged[row] for each in found]
         self.findings: dict[int, list[Suspect]] = defaultdict(list)
         self.kinds = {kind: np.zeros(evidence.count, bool) for kind in KINDS}
-        for row, suspect in sorted(pairs, key=lambda pair: (-pair[1].severity, pair[0])):
+        turns = {kind: turn for turn, kind in enumerate(KINDS)}  # ties go as in `rank_suspects`
+        for row, suspect in sorted(pairs, key=lambda pair: (-pair[1].severity, turns[pair[1].kind], pair[0])):
             self.findings[row].append(suspect)
             self.kinds[suspect.kind][row] = True
         self.rank = np.full(evidence.count, np.nan)
@@ -63,8 +64,8 @@ class Sheet:
     @cached_property
     def aside(self) -> dict[int, list[Decision]]:
         """The decisions that are set aside, by the row of their clip."""
-        found, decisions = defaultdict(list), self._decisions
-        for row, decision in decisions.set_aside():
+        found = defaultdict(list)
+        for row, decision in self._decisions.set_aside():
             if row >= 0:
                 found[row].append(decision)
         return dict(found)
@@ -118,7 +119,7 @@ class Sheet:
         own = {name: decisions.own(rows.tolist(), name) for name in CORRECTABLE}
         table = self.store.columns.table(rows, [name for name in columns if name in named])
         cells = {name: from_column(table[name], named[name].type) for name in table.column_names}
-        facts = [*_SEARCHED, "seconds", "start", "end", "levels"]
+        facts = [*_SEARCHED, "seconds", "start", "end", "levels", "heard"]
         described = []
         for at, fact in enumerate(take(self.store.index.table.select(facts), rows).to_pylist()):
             row, measured = int(rows[at]), fact["levels"] is not None
@@ -126,6 +127,7 @@ class Sheet:
             described.append(
                 {name: fact[name] for name in ("id", *CORRECTABLE)}
                 | {
+                    "isHeard": bool(fact["heard"]),
                     "seconds": fact["seconds"] if measured else None,
                     "level": survey.level[row].round().item(),
                     "pitch": survey.pitch[row].round().item(),

@@ -56,6 +56,7 @@ function clipsView(source) {
     if (row.failure) lines.unshift(h("p", {}, label("failed", row.failure[0]), row.failure[1]));
     const marks = shown([
       row.verdict && label({ keep: "kept", drop: "dropped" }[row.verdict]),
+      row.isHeard && label("heard", "machine's text"),
       Object.keys(row.own ?? {}).length && label("corrected"),
       row.aside?.length && label("aside", "set aside"),
     ]);

@@ -5,12 +5,14 @@ function embeddedSource({ overview: store, clips, exhibits }) {
     ...{ id, seconds: clips.seconds[n], level: clips.level[n], pitch: clips.pitch[n], rank: clips.rank[n], text: clips.text[n] },
     speaker: clips.speakers[clips.speaker[n]],
     findings: (clips.findings[n] ?? []).map((number) => clips.reasons[number]),
+    isHeard: Boolean(clips.heard?.[n]),
     drawn: exhibits[n],
   }));
   const suspects = all.filter((row) => row.rank).sort((a, b) => a.rank - b.rank);
   const withRole = (role) => all.filter((row) => row.drawn?.role === role);
   const tabs = { asked: withRole("asked"), suspects, sample: withRole("sample"), all: [...suspects, ...all.filter((row) => !row.rank)] };
   const counts = { asked: tabs.asked.length, suspects: store.suspectCount, sample: tabs.sample.length, all: store.clips };
+  const failures = store.failures.flatMap(({ cause, inputs }) => inputs.map(([id, detail]) => ({ id, findings: [[cause, detail]] })));
   let found;
   const pages = pagesOf(() => found);
 
@@ -24,7 +26,9 @@ function embeddedSource({ overview: store, clips, exhibits }) {
     if (!window.anew) return pages(window);
     const rows = tabs[query.tab];
     found = matching(rows.filter((row) => !query.kind || row.findings.some(([kind]) => kind === query.kind)), query);
+    const failed = query.search.trim() && matching(failures, { ...query, speaker: null }).length;
     const note = [
+      failed && [h("button.link", { type: "button", onclick: showFailures }, `${counted(failed, "failed input")} found`), ". "],
       rows.length < counts[query.tab] && `The page has room for ${whole(rows.length)} of these ${whole(counts[query.tab])}. `,
       clips.hasText && clips.text.length < rows.length && `It has room for the transcripts of ${whole(clips.text.length)}, suspects first.`,
     ];

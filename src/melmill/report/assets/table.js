@@ -38,10 +38,12 @@ function pagedTable({ columns, load, page = 10, key = (row) => row, decorate = (
     });
   }
 
-  function sortBy(column) {
+  async function sortBy(column) {
     [sorted, direction] = [column, isSorted(column) ? -direction : 1];
     markSorted();
-    show({ length: Math.max(page, end - offset), holding: true });
+    if (!(await show({ length: Math.max(page, end - offset), holding: true }))) return;
+    // Under headings that stick, the rows on the screen are now others.
+    if (body.getBoundingClientRect().top < 0) ([...made.values()].find(({ row }) => held(row))?.tr ?? body.firstChild)?.scrollIntoView();
   }
 
   // A row that is on show already takes the new one's facts.
