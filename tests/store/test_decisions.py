@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import soundfile
+from praatio import textgrid
 from support import EXAMPLES, ROOT, contents, noise, run, write_audio, write_corpus
 
 import melmill
@@ -124,6 +125,42 @@ def test_a_corrected_speaker_withholds_what_read_it_and_what_read_that(corpus, s
     assert melmill.open(store)["s0/03"]["doubled"] == 10
     melmill.decide(store, "s0/03", speaker=None)
     assert melmill.open(store)["s0/03"]["speaker"] == "s0" and "doubled" not in melmill.open(store)["s0/03"]
+
+
+def test_a_corrected_speaker_withholds_an_alignment_only_if_the_speaker_chose_its_tiers(tmp_path):
+    corpus, store = shutil.copytree(EXAMPLES / "speech/john", tmp_path / "corpus/john"), tmp_path / "store"
+    alone, shared = textgrid.openTextgrid(corpus / "001.TextGrid", True), textgrid.Textgrid()
+    for who in ("john", "maria"):
+        for tier in alone.tiers:
+            shared.addTier(tier.new(name=f"{who} - {tier.name}"))
+    shared.save(corpus / "001.TextGrid", "long_textgrid", True)
+    features = ["alignment", "phones"]
+    rebuild(store, features)
+    for speaker in ("maria", None):
+        melmill.decide(store, ["john/001", "john/002"], speaker=speaker)
+        assert melmill.open(store, features="phones").ids == ["john/002", "john/003", "john/004"]
+        assert rebuild(store, features).computed["alignment"] == 1
+
+
+def test_verdicts_are_not_a_column_to_remove(store):
+    melmill.decide(store, "s0/00", "drop")
+    result = run("remove", store, "verdict")
+    assert result.exit_code == 2 and "melmill review" in result.stderr and len(melmill.decisions(store)) == 1
+
+
+def test_cutting_again_tells_of_the_decisions_that_it_leaves_behind(tmp_path, caplog):
+    write_audio(tmp_path / "corpus/talk.wav", np.concatenate([np.pad(noise(32000, seed=n), 4000) for n in range(4)]))
+    store = tmp_path / "store"
+
+    def cut(seconds):
+        caplog.clear()
+        melmill.build(tmp_path / "corpus", store, ["audio"], cut=f"silence:max_seconds={seconds}")
+        return melmill.open(store)
+
+    melmill.decide(store, dropped := cut(3).ids[1], "drop")
+    assert not len(cut(30).dropped) and "The clips of 1 of the decisions have left" in caplog.text
+    assert not len(cut(30).dropped) and "decisions" not in caplog.text
+    assert cut(3).dropped.ids == [dropped] and "decisions" not in caplog.text
 
 
 def test_a_correction_comes_before_a_transcript(tmp_path):

@@ -83,8 +83,12 @@ def account_for_decisions(summary: Summary, root: Path) -> None:
         return
     with load_index(root, tolerant=True) as index:
         decisions = Decisions(index)
-        dropped, aside = _dropped_ids(decisions), sum(row >= 0 for row, _ in decisions.set_aside())
+        dropped, rows = _dropped_ids(decisions), [row for row, _ in decisions.set_aside()]
     summary.failed = [failure for failure in summary.failed if failure.id not in dropped]
-    if aside:
+    warn, gone = logging.getLogger("melmill").warning, rows.count(-1)
+    if changed := len(rows) - gone:
         note = "The audio or text has changed under %s of the decisions, which are set aside; see `melmill review`."
-        logging.getLogger("melmill").warning(note, f"{aside:,}")
+        warn(note, f"{changed:,}")
+    if gone and summary.dropped:  # as after cutting again, which brings dropped sound back in other clips
+        note = "The clips of %s of the decisions have left the store, and no new clip takes them; see `melmill review`."
+        warn(note, f"{gone:,}")

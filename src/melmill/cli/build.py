@@ -119,6 +119,6 @@ def _say_withheld(summary: "Summary") -> None:
 
 
 def _clips(summary: "Summary") -> str:
-    others = {"failed": len(summary.failed), "skipped": len(summary.skipped), "dropped": summary.dropped}
+    others = {"failed": len(summary.failed), "skipped": len(summary.skipped), "removed": summary.dropped}
     notes = [f"{number:,} {what}" for what, number in others.items() if number]
     return f"{count(summary.clips, 'clip')}{''.join(f', {note}' for note in notes)}, {hours_text(summary.seconds)}"

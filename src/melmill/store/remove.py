@@ -27,6 +27,7 @@ _KEPT = {
     "clip": "is part of every clip",
     "corpus": "is the corpus's own, and a build would bring it back; delete it there and build again",
     "measurement": "is measured of every clip, and takes almost no space",
+    "review": "holds your decisions; take them back in `melmill review`, or with melmill.decide(store, ids, None)",
 }
 
 
