@@ -93,7 +93,7 @@ def stretch(file: Any, start: int, size: int, content: int = 0) -> Window:
     return Window(whole.read_at, start, size, content)
 
 
-def content_of(file: IO[bytes]) -> int:
+def content_of(file: IO[bytes] | io.BufferedIOBase) -> int:
     """A hash of the rest of a file."""
     checksum = xxh3_64()
     while piece := file.read(PIECE):
