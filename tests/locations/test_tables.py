@@ -195,3 +195,18 @@ def test_samples_from_webdataset_and_rows_of_a_data_frame(tmp_path):
     for source in ([sample], rows, frame):
         (clip,) = read_corpus(source).clips
         assert (clip.id, clip.text, clip.speaker, clip.extra["snr"]) == ("k", "Hi.", "ann", 3.5)
+
+
+def test_a_dictionary_of_columns():
+    assert column(read_corpus({"audio": STRUCTS[:2], "text": ["One.", "Two."]}), "text") == {"u0": "One.", "u1": "Two."}
+    with pytest.raises(CorpusError, match="single record in a list"):
+        read_corpus({"audio": SAMPLES[0], "sampling_rate": 16000})
+
+
+def test_absent_shards_are_named(tmp_path):
+    parquet(tmp_path / "hub/data/train-00001-of-00003-3a5f.parquet", FORMS["struct"])
+    (absent,) = read_corpus(tmp_path / "hub").failures
+    assert absent.skipped and "train-*-of-00003 lacks 2 of" in absent.detail
+    dataset().save_to_disk(tmp_path / "saved", num_shards=2)
+    (tmp_path / "saved/data-00001-of-00002.arrow").unlink()
+    assert causes(read_corpus(tmp_path / "saved")) == {"data-*-of-00002": "missing file"}

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
@@ -41,6 +42,7 @@ if TYPE_CHECKING:
 PATH, NAME, SPARE = "file_name", "\0name", "\0spare"
 _SAMPLED = 100  # rows
 _HUB_SHARD = re.compile(r"/data/(\w+(?:\.\w+)*)-\d{5}-of-\d{5}[^/]*\Z")
+_ONE_OF = re.compile(r"(.*-)(\d{5})(-of-(\d{5}))\b.*")
 _SAVED = ("state.json", "dataset_info.json", "dataset_dict.json")  # by `save_to_disk`
 _NAME_THEM = "Name each column in order with --columns (columns= in Python), with - for one to leave out"
 
@@ -233,6 +235,7 @@ class Tables:
         for folder, names in found:
             if taken := {name for name in names if self._take(folder, name)}:
                 taken.update(_SAVED, filter(is_table, folder.others) if _SAVED[0] in folder.others else ())
+                self._note_absent(folder, taken)
                 folder.others = Names(name for name in folder.others if name not in taken)
         for folder in folders if self._reader.named else ():
             folder.audio = Names(name for name in folder.audio if folder.path + name not in self._reader.named)
@@ -261,6 +264,18 @@ class Tables:
         elif part:
             self.parts.append(part)
         return part is not None
+
+    def _note_absent(self, folder: Folder, taken: set[str]) -> None:
+        """People download just some of a repository's shards, but a saved dataset that lacks one is broken."""
+        series = defaultdict(set)
+        for found in filter(None, map(_ONE_OF.fullmatch, folder.others)):
+            if found[0] in taken:
+                series[f"{found[1]}*{found[3]}", int(found[4])].add(found[2])
+        for (name, total), there in sorted(series.items()):
+            if len(there) < total:
+                detail = f"{folder.path}{name} lacks {total - len(there):,} of its shards; copy or download the rest"
+                cause = "missing file" if _SAVED[0] in folder.others else UNUSED
+                self.failures.append(Failure(folder.prefix + printable(name), cause, printable(detail)))
 
     def _is_copy(self, part: Part, folder: Folder) -> bool:
         clips = list(self._pool.read(np.array(some_of(part.clips.tolist()), np.int32)))

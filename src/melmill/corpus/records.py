@@ -3,7 +3,7 @@
 import os
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from functools import partial
 from itertools import groupby
 from pathlib import Path
@@ -25,6 +25,7 @@ from melmill.locations.names import MEMORY, as_path
 from melmill.locations.status import unreadable
 
 _AT_ONCE = 16  # rows of a dataset, with their audio
+_FIELDS: dict[str, Callable[[bytes], Any]] = {"txt": bytes.decode, "json": msgspec.json.decode, "cls": int}
 _FORMS = "give `audio` as a file's bytes, a path, or an array with its `sampling_rate`"
 
 
@@ -40,7 +41,7 @@ class Records:
         self.held, self._seen = Held(), Counter[str]()
         self._given = given_names(columns) if columns is not None else ()
         self._are_given = False
-        splits = source if isinstance(source, Mapping) else {None: source}
+        splits = _splits(source)
         if not all(isinstance(each, Iterable) and not isinstance(each, str | bytes) for each in splits.values()):
             raise CorpusError("the source must be a path, a dataset, or a list of paths or of records")
         try:
@@ -129,6 +130,20 @@ class Records:
         return name if self._seen[name] == 1 else f"{name}_{self._seen[name]}"
 
 
+def _splits(source: Any) -> Mapping[Any, Any]:
+    """A dictionary holds splits, or else columns, as `Dataset.from_dict` takes them."""
+    if not isinstance(source, Mapping):
+        return {None: source}
+    if not find_columns(tuple(map(str, source))).audio:
+        return source
+    lengths = {
+        len(each) if isinstance(each, Sized) and not isinstance(each, str | bytes) else -1 for each in source.values()
+    }
+    if len(lengths) > 1 or -1 in lengths:
+        raise CorpusError("the source's columns must be lists of one length; put a single record in a list")
+    return {None: (dict(zip(source, row, strict=True)) for row in zip(*source.values(), strict=True))}
+
+
 def _blocks(rows: Backlog[_Rows]) -> Iterator[Block]:
     for at in range(len(rows)):
         cells = dict((each := rows[at]).cells)
@@ -147,8 +162,8 @@ def _file(name: str) -> str:
 
 def _decoded_fields(sample: dict[str, Any]) -> dict[str, Any]:
     """The texts of a WebDataset's sample, which its library hands over as bytes."""
-    decoded = {}
-    for name, decode in {"txt": bytes.decode, "json": msgspec.json.decode, "cls": int}.items():
+    decoded: dict[str, Any] = {}
+    for name, decode in _FIELDS.items():
         try:
             decoded |= {name: decode(sample[name])} if isinstance(sample.get(name), bytes) else {}
         except ValueError as error:
