@@ -145,3 +145,15 @@ melmill.load(sys.argv[1] + "/ann/0.wav")
 """
     done = subprocess.run([sys.executable, "-c", program, fill(bucket), tmp_path], capture_output=True, text=True)
     assert (done.stdout.split(), done.stderr) == (["forked"] * 2 * (sys.platform == "linux") + ["4"], "")
+
+
+def test_many_folders_cost_few_requests_and_a_doubled_slash_loses_nothing(bucket, tmp_path):
+    for number in range(12):
+        bucket.put(f"a/b/{number}//x.wav", sound(number))
+        bucket.put(f"a/b/{number}/x.txt", b"Some words.")
+    bucket.put("a/b/LICENSE.txt", b"Licensed under the terms at\n<http://host.invalid/licenses/by/4.0/>\n")
+    clips = built(f"{bucket.url}/a/b", store := tmp_path / "store")
+    assert {id: clip["text"] for id, clip in clips.items()} == {f"{n}/x": "Some words." for n in range(12)}
+    assert len(downloads(bucket)) <= 12 + 13 + 1  # each once, and a look at the start of one text
+    assert built(f"{bucket.url}/a/b", store) == clips and len(bucket.requests) < 25
+    assert len(list((store / "listings").iterdir())) == 1

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import threading
 from collections import Counter
 from collections.abc import Iterator
@@ -38,14 +39,18 @@ class Buckets:
         if not (top := os.path.join(root, "")).startswith(self._trees):
             with _as_os_error():
                 found = {from_url(each.url): each for each in remote.listing(with_urls(top))}
-            names = (path[len(top) :] for path in found if path.startswith(top) and "//" not in path)
+            for path in [path for path in found if "//" in path]:  # as a careless join writes a key
+                found.setdefault(re.sub("//+", "/", path), found.pop(path))
+            names = (path[len(top) :] for path in found if path.startswith(top))
             self._folders |= {top + folder: entries for folder, entries in folders_of(names).items()}
             self._objects |= found
             self._trees += (top,)
 
     def names(self, folder: str) -> dict[str, bool] | None:
         """What is in a folder, which ends in a slash, and whether each is one."""
-        if folder not in self._folders and not folder.startswith(self._trees):
+        if not self._is_listed(folder):
+            self._note_asking(_parent(folder))
+        if not self._is_listed(folder):
             with _as_os_error():
                 objects, folders = remote.children(with_urls(folder))
             found = {each.url.rpartition("/")[2]: each for each in objects}
@@ -55,15 +60,19 @@ class Buckets:
         return self._folders.get(folder) or None
 
     def find(self, path: str) -> remote.Object | None:
-        folder = path[: path.rfind("/") + 1]
+        folder = _parent(path)
         if path not in self._objects and folder != "/" and not self._is_listed(folder):
-            self._asked[folder] += 1
-            if self._asked[folder] == _FEW:
-                with suppress(OSError):  # one may be allowed to read, and not to list
-                    self.names(folder)
+            self._note_asking(folder)
             if not self._is_listed(folder):
                 self.look_again(path)
         return self._objects.get(path)
+
+    def _note_asking(self, folder: str) -> None:
+        """A folder is listed once a few of its names have been asked about."""
+        self._asked[folder] += 1
+        if self._asked[folder] == _FEW and folder != "/":
+            with suppress(OSError):  # one may be allowed to read, and not to list
+                self.names(folder)
 
     def look_again(self, path: str) -> None:
         try:
@@ -73,7 +82,12 @@ class Buckets:
             raise error if self._failures >= _MOST_FAILURES else _os_error(error) from None
 
     def _is_listed(self, folder: str) -> bool:
-        return folder in self._folders or folder.startswith(self._trees)
+        """Or is known not to be there, by the listing of a folder above it."""
+        if folder in self._folders or folder.startswith(self._trees):
+            return True
+        while (above := _parent(folder)) != "/" and above not in self._folders:
+            folder = above
+        return above != "/" and folder[len(above) : -1] not in self._folders[above]
 
     def object(self, path: str) -> remote.Object:
         if (found := self.find(path)) is None:
@@ -103,18 +117,23 @@ class Buckets:
             self._ahead.pop(stale, None)
 
     def _text(self, path: str) -> bytes | None:
-        found, (folder, _, name) = self.object(path), path.rpartition("/")
-        if not may_be_text(name, found.size):
+        """The small texts of one kind in a listed tree or folder are fetched together, and kept as one."""
+        if not may_be_text(os.path.basename(path), (found := self.object(path)).size):
             return None
-        extension, together = os.path.splitext(name)[1], found.size <= _SMALL and self._is_listed(folder + "/")
+        home = next((tree for tree in self._trees if path.startswith(tree)), _parent(path))
+        name, extension = path[len(home) :], os.path.splitext(path)[1]
+        together = extension and found.size <= _SMALL and self._is_listed(home)
         with self._lock:
-            if (key := f"{folder}/*{extension}" if together else path) not in self.texts:
-                beside = self._folders.get(folder + "/", ()) if together else ()
-                alike = {other: self._objects.get(f"{folder}/{other}") for other in beside if other.endswith(extension)}
-                small = {other: each for other, each in alike.items() if each and each.size <= _SMALL and extension}
-                self.texts[key] = self._gather(key, {name: found} | small)
+            if (key := f"{home}*{extension}" if together else path) not in self.texts:
+                self.texts[key] = self._gather(key, {name: found} | (self._alike(home, extension) if together else {}))
         member = self.texts[key].members.get(name)
         return self.texts[key].text(member) if member and member.place == version(*found) else None
+
+    def _alike(self, home: str, extension: str) -> dict[str, remote.Object]:
+        folders = [each for each in list(self._folders) if each.startswith(home)] if home in self._trees else [home]
+        paths = (each + name for each in folders for name in self._folders.get(each, ()) if name.endswith(extension))
+        found = ((path[len(home) :], self._objects.get(path)) for path in paths)
+        return {name: each for name, each in found if each and each.size <= _SMALL and may_be_text(name, each.size)}
 
     def _gather(self, key: str, objects: dict[str, remote.Object]) -> Contents:
         """The texts of some objects, if the first is one. Only those that have changed are fetched."""
@@ -141,6 +160,10 @@ class Buckets:
                     texts.write(data)
         contents.texts = texts.finish()
         return contents
+
+
+def _parent(path: str) -> str:
+    return path[: path.rfind("/", 0, -1) + 1] or "/"
 
 
 def _window(found: remote.Object) -> Window:
