@@ -70,9 +70,9 @@ def read_table(path: str) -> Annotation:
             return Annotation(unread=NOT_PLAIN)
     except NotSegmentsError as error:
         return Annotation(unread=str(error))
-    return (
-        Annotation(cues=cues, errors=errors) if cues or errors else Annotation(unread="has no row with text; add some")
-    )
+    if not cues and not errors:
+        return Annotation(unread="has no row with text; add some")
+    return Annotation(cues=cues, errors=errors)
 
 
 def read_json(path: str) -> Annotation:
@@ -148,7 +148,8 @@ def read_utterances(path: str) -> Annotation | None:
             cues.append(Cue(number, seconds(max(start, 0)), seconds(end), label, speaker or None))
         except ClipError as error:
             errors[number] = error
-    return Annotation(None, None, None, *checked(cues, errors))
+    cues, errors = checked(cues, errors)
+    return Annotation(cues=cues, errors=errors)
 
 
 def _is_aligned(intervals: list[Interval]) -> bool:

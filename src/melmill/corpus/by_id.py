@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from melmill.corpus.block import Block
 from melmill.corpus.columns import find_columns
-from melmill.corpus.delimited import LONGEST_LINE, TOP_LINES, Delimited, Header, cells_of
+from melmill.corpus.delimited import TOP_LINES, Delimited, Header, headers_in
 from melmill.corpus.objects import as_json, blocks_of, json_objects, parquet_blocks
 from melmill.corpus.sniff import JSON_EXTENSIONS
 from melmill.corpus.text import printable, read_lines, sample_lines, split_name
@@ -87,12 +87,8 @@ def _from_file(path: str, found: CellsById) -> Iterable[Block]:
 
 def _header(lines: Sequence[str], source: str) -> Header:
     """The widest of the top lines that name an id column, since a title may stand above it."""
-    headers = [
-        Header(number, delimiter, tuple(name.strip() for name in cells_of(line[:LONGEST_LINE], delimiter)))
-        for number, line in enumerate(lines[:TOP_LINES], 1)
-        for delimiter in "\t,;|"
-    ]
-    headers = [header for header in headers if find_columns(header.names).id]
+    possible = (header for number, line in enumerate(lines[:TOP_LINES], 1) for header in headers_in(number, line))
+    headers = [header for header in possible if find_columns(header.names).id]
     if not headers:
         raise SettingError(f"{source}: {_NO_IDS}")
     # A row may hold "id" too, as the code of Indonesian.

@@ -24,8 +24,8 @@ class Caption(NamedTuple):
     end: float
     text: str  # without markup, in its lines
     voices: tuple[str, ...]
-    styles: tuple[int, ...]  # where its style changes, counted in letters
-    cleared: bool  # its top line is blank, as YouTube's is when nothing is carried over
+    styles: tuple[int, ...] = ()  # where its style changes, counted in letters
+    cleared: bool = False  # its top line is blank, as YouTube's is when nothing is carried over
 
     @property
     def flashes(self) -> bool:

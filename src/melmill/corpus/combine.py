@@ -59,9 +59,8 @@ def _not_drawn(equals: list[Part], pool: Pool) -> Iterator[Part]:
         if not len(taken := np.flatnonzero(holders != at)):
             yield part
         elif not all(_is_drawn_from(part, equals[holder]) for holder in np.unique(holders)):
-            both = (
-                f"{equals[holders[taken[0]]].path} and {part.path} both list {next(pool.read(part.clips[taken])).path}"
-            )
+            rival, clip = equals[holders[taken[0]]], next(pool.read(part.clips[taken]))
+            both = f"{rival.path} and {part.path} both list {clip.path}"
             raise CorpusError(printable(f"{both}; give the manifest you want as SOURCE, or move the other away"))
 
 
@@ -116,10 +115,10 @@ def prefixed(
     clips: np.ndarray, failures: list[Failure], pool: Pool, prefix: str, lead: str = ""
 ) -> tuple[np.ndarray, list[Failure]]:
     """With `prefix` before each id, in place of any `lead`."""
+    if not prefix and not lead:
+        return clips, failures
     rename = partial(_prefixed, prefix, lead)
-    return (
-        (pool.add(map(rename, pool.read(clips))), list(map(rename, failures))) if prefix or lead else (clips, failures)
-    )
+    return pool.add(map(rename, pool.read(clips))), list(map(rename, failures))
 
 
 def _prefixed(prefix: str, lead: str, entry: Any) -> Any:

@@ -16,7 +16,7 @@ from melmill.corpus.keyed import TRANSCRIPTS_NAME, KeyedLists
 from melmill.corpus.layouts import Layout, groups_of, layout_of, notes_of
 from melmill.corpus.librispeech import is_chapter
 from melmill.corpus.namesakes import Namesakes, Recordings
-from melmill.corpus.sidecars import OTHER_SUBTITLES, TRANSCRIPT_EXTENSIONS, Sidecar, find_sidecars
+from melmill.corpus.sidecars import ELSEWHERE, OTHER_SUBTITLES, SAME_STEM, TRANSCRIPT_EXTENSIONS, Sidecar, find_sidecars
 from melmill.locations import files
 
 _AUDIO_FOLDER = re.compile(r"wav|audio|clip|flac|mp3", re.IGNORECASE)
@@ -42,14 +42,14 @@ class Companions:
         claimed.update(self._follow([f for f in folders if f.path in self.layouts and f.path not in listed]))
         homes = set() if self.layouts else {_home(folder.path) for folder in (folders if picked else folders[:1])}
         nearby = [*folders, *(folder for home in sorted(filter(None, homes)) for folder in _texts_in(home))]
-        nearby, recordings = [folder for folder in nearby if folder.others], self.recordings
+        nearby = [folder for folder in nearby if folder.others]
         for folder in nearby:
-            _leave_out(folder, claimed)
-            folder.others = Names(self._take_sidecars(folder, recordings))
+            folder.leave_out(claimed)
+            folder.others = Names(self._take_sidecars(folder))
 
         notes = notes_of(set(self.layouts.values()))
         nearby = [folder for folder in nearby if not any(map(is_kaldi, folder.others))]
-        for named_for_transcripts in (True, False):
+        for named_for_transcripts in (True, False):  # the first list to name a recording gives its text
             for folder in nearby:
                 taken = {
                     folder.path + name
@@ -57,14 +57,14 @@ class Companions:
                     if bool(TRANSCRIPTS_NAME.search(split_extension(name)[0])) is named_for_transcripts
                     and (
                         notes.search(folder.path + name)
-                        or (lists and self.lists.read_if_list(folder, name, recordings))
+                        or (lists and self.lists.read_if_list(folder, name, self.recordings))
                     )
                 }
-                _leave_out(folder, taken)
+                folder.leave_out(taken)
 
-    def _take_sidecars(self, folder: Folder, recordings: Recordings) -> Iterator[str]:
+    def _take_sidecars(self, folder: Folder) -> Iterator[str]:
         """Note the files of a folder that are named after a recording, and give the others."""
-        for paths, sidecars, rest in find_sidecars(folder, recordings):
+        for paths, sidecars, rest in find_sidecars(folder, self.recordings):
             self.sidecars.extend(paths, sidecars)
             self.other_subtitles |= any(file.extension in OTHER_SUBTITLES for file in sidecars)
             yield from rest
@@ -80,7 +80,8 @@ class Companions:
                     continue
                 for pattern in layout.transcripts:
                     if file := _existing(folder.path + pattern.format_map(groups)):
-                        self.sidecars.add(folder.path + name, Sidecar(file, ".txt", "", 2 if "/" in pattern else 1))
+                        distance = ELSEWHERE if "/" in pattern else SAME_STEM
+                        self.sidecars.add(folder.path + name, Sidecar(file, ".txt", "", distance))
                         yield file
                         break
                 if layout.list and (file := find(folder.path + layout.list.format_map(groups))):
@@ -89,11 +90,6 @@ class Companions:
             scope = (folder.path + name for folder in holders.values() for name in folder.audio)
             self.lists.read(file, Namesakes(list(holders.values())).exactly, scope, layout.line)
             yield file
-
-
-def _leave_out(folder: Folder, paths: set[str]) -> None:
-    if paths:
-        folder.others = Names(name for name in folder.others if folder.path + name not in paths)
 
 
 def _existing(path: str) -> str | None:

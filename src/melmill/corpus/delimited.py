@@ -18,6 +18,7 @@ from melmill.errors import ClipError
 Cells = list[str] | None  # None where a quote is never closed
 Record = tuple[int, Cells]  # with its line number
 
+DELIMITERS = "\t,;|"
 TOP_LINES = 30  # titles and notes may stand above the header
 LONGEST_LINE = 1 << 16  # characters of a line that are looked at to tell what a file is
 _NEEDLESS = re.compile(r'(?!\d+\|)[^"|]+(?:\|"[^"|]*")+$')  # a writer that quoted these would quote the name too
@@ -35,6 +36,12 @@ def cells_of(line: str, delimiter: str, width: int = 2) -> list[str]:
     if delimiter in ("", " "):
         return line.strip().split(None, width - 1) if delimiter else [line.strip().strip('"')]
     return ('"' in line and _quoted_cells(line, delimiter)) or line.split(delimiter)
+
+
+def headers_in(number: int, line: str) -> Iterator[Header]:
+    """A line as a header, under each delimiter."""
+    for delimiter in DELIMITERS:
+        yield Header(number, delimiter, tuple(name.strip() for name in cells_of(line[:LONGEST_LINE], delimiter)))
 
 
 @dataclass

@@ -91,6 +91,11 @@ class Folder:
                 return split
         return None
 
+    def leave_out(self, paths: set[str]) -> None:
+        """Take files that have been used out of `others`."""
+        if paths:
+            self.others = Names(name for name in self.others if self.path + name not in paths)
+
 
 @dataclass
 class Tree:

@@ -14,7 +14,7 @@ from melmill.corpus.folder_names import EMOTION, place_of, split_of
 from melmill.corpus.hashes import Lookup
 from melmill.corpus.layouts import Said
 from melmill.corpus.namesakes import Recordings
-from melmill.corpus.text import numbered, printable, read_head, read_lines
+from melmill.corpus.text import legible, numbered, printable, read_head, read_lines
 from melmill.corpus.wording import is_sentence, spoken
 from melmill.errors import ClipError
 
@@ -35,7 +35,7 @@ _OTHER_FACTS = re.compile(
 )
 # Sphinx's sentence marks, and the breaks that Chinese corpora for synthesis mark.
 _UNSPOKEN = re.compile(r"^<s> *| ?</s>$|(?<=[\u4e00-\u9fff])#[1-4]")
-_JUDGED = 1000  # lines
+_JUDGED = 1000  # lines that tell whether a file is a list
 _FESTIVAL = re.compile(r'\(\s*(\S+)\s+"(.*)"\s*\)')
 _NAME_LAST = re.compile(r"(.*) \(([^\s()]+)\)")  # as Sphinx and NIST write it
 _TIMES = re.compile(r"\d+\.\d+\s+\d+\.\d+\s")
@@ -180,7 +180,7 @@ def _is_list(path: str, find: Find, named_so: bool) -> bool:
     """Whether a file's lines name recordings and go on as transcripts do, and not as a manifest's or as prose."""
     try:
         # Names can be made out in a file that is not UTF-8, so that it is refused as a list and not passed over.
-        head = read_head(path).replace("\0", "").lstrip("\ufffd")
+        head = legible(read_head(path))
         rows = list(_rows([head.split("\n")], find))
         if named_so and not any(row.paths for row in rows):  # the audio may be a small part of what it lists
             rows = list(islice((row for row in _rows(read_lines(path), find) if row.paths), _JUDGED))

@@ -24,6 +24,7 @@ from melmill.locations import files
 NAME_AND_BAR = re.compile(r"[^|,;\t]+\|")
 _NAMES_HEADER = re.compile(r"name|key|(clip|file|audio|recording|sample)[ _]?(id|name)?", re.IGNORECASE)
 _WIDEST = 20  # columns that are searched for the audio
+_LONGEST_NAME = 20  # characters; a longer sentence is no column's name
 _WORD_FILES = (".wrd", ".txt", ".ltr")  # fairseq's transcripts, a line for each row
 
 
@@ -66,7 +67,7 @@ def parse_list(
         return table.fill(file, lines, ("path", "samples"), given)
     ljspeech = delimiter == "|" and table.stem == "metadata"
     guess = guess_names(values, audio, delimiter, partial(_distinct_share, file, len(values)), ljspeech=ljspeech)
-    table.doubt, table.layout, table.sentences = guess.doubt, guess.layout, guess.sentences
+    table.doubt, table.known, table.sentences = guess.doubt, guess.known, guess.sentences
     if others and (delimiter != "|" or audio or is_audio(values[0][0])):  # else words that are also names of files
         table.doubt = f"any of columns {', '.join(str(index + 1) for index in (audio, *others))} could be the audio"
     table.fill(file, lines, guess.names, given)
@@ -217,7 +218,7 @@ def _has_header(values: list[list[str]], audio: int, top: list[str] | None) -> b
     first = [each[0] for each in values]
     if first != [cell.strip() for cell in top or ()][: len(first)] or is_audio(first[audio]):
         return False
-    if any(len(cell) > 20 and kind_of([cell]) == "sentence" for cell in first):
+    if any(len(cell) > _LONGEST_NAME and kind_of([cell]) == "sentence" for cell in first):
         return False
     columns = find_columns(tuple(first))
     named = columns.text or columns.speaker or _NAMES_HEADER.fullmatch(first[audio])

@@ -16,7 +16,7 @@ from melmill.locations.names import as_path
 
 _AUDIO_FOLDERS = ("wavs", "clips", "audio", "wav", "audios", "flac", "mp3", "recordings", "audio_files", "raw")
 _LIST_FOLDER = re.compile(r"(file_?)?lists?|manifests?|meta(data)?|labels?|annotations?|splits?|sets", re.IGNORECASE)
-_LEVELS_UP = 3
+_LEVELS_UP = 3  # folders above a manifest that its paths may start from
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://")
 _PLACEHOLDER = re.compile(r"[A-Za-z]:/|\{\w+\}/|\$\{?\w+\}?/|DUMMY\d*/")  # a drive; SpeechBrain's root; VITS's link
 _NUMBERED = re.compile(r"[^\s\d,;|]*\d[^\s,;|]*")

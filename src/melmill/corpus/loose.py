@@ -1,6 +1,7 @@
 """Audio and video with no manifest: a clip for each file, or for each cue that the files about it give."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -36,6 +37,7 @@ from melmill.corpus.text import printable, read_head, read_text
 from melmill.errors import ClipError
 
 _TRANSCRIPTS = {(".txt", ""): 0, (".txt", "normalized"): 1, (".lab", ""): 2}  # by extension and tag, best first
+_CLASS_NUMBER = re.compile(r"\d{1,15}")  # no more digits than a float keeps
 _READERS = {".json": read_json, ".textgrid": read_utterances}
 _SOURCES = {".json": "JSON transcripts", ".textgrid": "TextGrids"}
 _NOT_READ = (
@@ -113,7 +115,7 @@ class Loose:
                 subtitles.append(file)
             elif file.extension in ANNOTATION_EXTENSIONS and not file.tag:
                 notes.append(file)
-            elif file.extension == CLASS and (number := read_head(file.path).strip()).isdecimal() and len(number) < 16:
+            elif file.extension == CLASS and _CLASS_NUMBER.fullmatch(number := read_head(file.path).strip()):
                 whole = replace(whole, extra=_joined(whole.extra, {"cls": int(number)}))
         if subtitles:
             cues, errors = read_cues(read_text(chosen := _choose(subtitles, whole.path)))

@@ -161,7 +161,7 @@ class _ListConventions:
     def complete(self, names: list[str], *columns: list[Any]) -> None:
         """Fill in the columns of ids, paths, speakers, texts and extras."""
         table, (ids, paths, speakers, texts, extras) = self._table, columns
-        if table.columns.speaker is None and table.layout is None:
+        if table.columns.speaker is None and table.known is None:
             speakers[:] = [self._speaker(path.rpartition("/")[0]) for path in paths]
         if table.is_bar_list and not table.columns.start and not table.columns.channel:
             if not all_audio(paths):

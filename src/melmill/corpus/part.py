@@ -21,7 +21,8 @@ from melmill.errors import ClipError
 from melmill.locations import files
 from melmill.locations.names import is_remote
 
-# Ranks, of which the lower is used where two manifests name the same audio.
+# Ranks, of which the lower is used where two manifests name the same audio: the one that a corpus is published with,
+# any other, one that a tool made from those, and one that only says which clips are in a split.
 OWN, ORDINARY, DERIVED, SPLIT_ONLY = range(4)
 _LAST = 2**31 - 1  # in place of the line of a row in another file than the clips'
 

@@ -14,7 +14,7 @@ from melmill.corpus.clip import Clip, Failure
 from melmill.corpus.hashes import hashes
 from melmill.errors import CorpusError
 
-MOST_COLUMNS = 1000
+_MOST_COLUMNS = 1000
 
 
 @dataclass
@@ -43,10 +43,10 @@ class Pool:
         start = len(self)
         for batch in batches(clips):
             self._columns.update(*filter(None, map(attrgetter("extra"), batch)))
-            if len(self._columns) > MOST_COLUMNS:
+            if len(self._columns) > _MOST_COLUMNS:
                 some = ", ".join(repr(name[:40]) for name in sorted(self._columns)[-3:])
                 remedy = "leave some out, or in JSON put them inside one"
-                raise CorpusError(f"the clips have over {MOST_COLUMNS:,} different columns, such as {some}; {remedy}")
+                raise CorpusError(f"the clips have over {_MOST_COLUMNS:,} different columns, such as {some}; {remedy}")
             self._clips.extend(batch)
             self._ids.frombytes(hashes(map(attrgetter("id"), batch)).tobytes())
             self._paths.frombytes(hashes(map(attrgetter("path"), batch)).tobytes())

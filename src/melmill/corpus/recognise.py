@@ -87,19 +87,19 @@ def find_parts(
     # A list that a tool drew from a corpus's own manifest is not needed, so doubt about its columns stops nothing.
     homes = tuple(os.path.dirname(part.path) + "/" for part in parts if part.rank == OWN)
     for index, each in enumerate(found):
-        if isinstance(each, Unread) and each.error.cause == AMBIGUOUS and each.path.startswith(homes):
-            derived = split_name(each.path)[1] in _LISTS
-            found[index] = _unused(each.path, each.error.detail) if derived else each
+        derived = each.path.startswith(homes) and split_name(each.path)[1] in _LISTS
+        if derived and isinstance(each, Unread) and each.error.cause == AMBIGUOUS:
+            found[index] = _unused(each.path, each.error.detail)
     return found
 
 
 def manifests_above(top: str) -> Iterator[Failure]:
     """Those just above a folder such as `wavs` that describe its audio. Using them would give the clips other ids."""
     home, name = os.path.split(top[:-1])
+    if not is_role(name):
+        return
     with suppress(OSError):
-        names = (
-            [n for n in list_folder(home).others if split_name(n)[1] in _TEXT_TABLES + _LISTS] if is_role(name) else []
-        )
+        names = [name for name in list_folder(home).others if split_name(name)[1] in _TEXT_TABLES + _LISTS]
         for name in names if len(names) <= _CROWD else ():
             with suppress(ClipError):
                 table = _glimpse(path := os.path.join(home, name), read_head(path), Sniffer())
@@ -240,7 +240,7 @@ def _judge(table: Table, usual: bool) -> Table | Unread:
     meant = not table.headless or table.given or split_in(table.stem) or (table.is_bar_list and len(table.names) > 2)
     if not meant and is_about_something_else(table.stem):
         return _unused(table.path, f"{path} names audio, and is not named as its manifest; give it as SOURCE to use it")
-    if _describes(table) or table.given or (usual and not table.headless) or (usual and table.doubt):
+    if _describes(table) or table.given or (usual and (not table.headless or table.doubt)):
         return table
     if table.doubt:
         return _unused(table.path, table.ask_for_columns(UNUSED, table.doubt).detail)
@@ -273,9 +273,8 @@ def _glimpse(path: str, head: str, sniffer: Sniffer) -> Table | None:
 def _if_it_names_audio(path: str, head: str, sniffer: Sniffer) -> Unread | None:
     """List a file that is no table, but names audio that is there on most of its lines or in its JSON."""
     names = list(filter(is_audio, re.split(r"""[\s,;|"']+""", _NOT_TEXT.sub("", head))))
-    if (2 * len(names) > head.count("\n") or path.endswith(".json")) and count_found(
-        path, names, sniffer.disk, by_name=True
-    ):
+    throughout = 2 * len(names) > head.count("\n") or path.endswith(".json")
+    if throughout and count_found(path, names, sniffer.disk, by_name=True):
         return _unused(path, f"{printable(path)} names audio, in a form that is not known; save it as a CSV file")
     return None
 
@@ -293,7 +292,9 @@ def _read(table: Table, beside: list[Table], root: str, split: str | None, sniff
     path = table.path
     if table.lhotse:
         return _in_split(_read_lhotse(table, beside, sniffer.disk, pool), split, pool)
-    if split := None if any(name.lower() == "split" for name in table.names) else split:
+    if any(name.lower() == "split" for name in table.names):
+        split = None
+    if split:
         table.edit(lambda block: block.cells.setdefault("split", [split] * len(block.lines)))
     part = read_table(table, root, pool)
     part.split = split

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from melmill.corpus.folder import is_audio, split_extension
 from melmill.corpus.text import spread
-from melmill.corpus.wording import SENTENCE_END
+from melmill.corpus.wording import FIRST_UNSPACED, SENTENCE_END
 
 # A column is of the first kind that nearly all its values fit, else of sentences or of words.
 _KINDS = {
@@ -37,12 +37,13 @@ _FEW_ROWS = 10  # under which every row may well have a speaker of its own
 _MOST_TEXTS = 6  # columns that are compared with one another
 _DISTINCT = 0.8  # the share of a column's values that differ, up to which they repeat
 _IN_STEP = 0.7  # the correlation of a text's length with that of its audio, at least
-_NAME_LENGTH = 40  # characters
+_NAME_LENGTH = 40  # characters; a longer value is nobody's name
+_UNSPACED_NAME = 6  # the same in a script without spaces
 _LENGTH_DIGITS = 3  # numbers after the text that are all this long, and never repeat, could be lengths
 _SPEAKER_DIGITS = 4  # a longer number that never repeats is a count of samples or frames
 
 
-class Layout(NamedTuple):
+class KnownList(NamedTuple):
     """The columns of a known corpus or toolkit that holds more than the general rule can tell apart."""
 
     name: str
@@ -51,21 +52,21 @@ class Layout(NamedTuple):
     audio_folder: str = ""  # relative to the list, whose {folder} and {stem} it may use
 
 
-LAYOUTS = (
-    Layout(
+KNOWN_LISTS = (
+    KnownList(
         "FLEURS", "\t", "sentence_id:integer path raw_text text letters samples:integer gender", "../../{folder}/{stem}"
     ),
-    Layout("FastSpeech 2", "|", "path speaker phonemes:phones text:sentence", "../../raw_data/{folder}"),
-    Layout("Bert-VITS2", "|", "path speaker language:language text phonemes tones:numbers word2ph:numbers"),
-    Layout("KSS", "|", "path raw_text:sentence text:sentence jamo:sentence duration:number english:sentence"),
-    Layout("VITS", "|", "path:audio speaker:integer text:word"),
+    KnownList("FastSpeech 2", "|", "path speaker phonemes:phones text:sentence", "../../raw_data/{folder}"),
+    KnownList("Bert-VITS2", "|", "path speaker language:language text phonemes tones:numbers word2ph:numbers"),
+    KnownList("KSS", "|", "path raw_text:sentence text:sentence jamo:sentence duration:number english:sentence"),
+    KnownList("VITS", "|", "path:audio speaker:integer text:word"),
 )
 
 
 class Guess(NamedTuple):
     names: tuple[str, ...]
     doubt: str = ""  # why the names cannot be relied on
-    layout: Layout | None = None
+    known: KnownList | None = None
     sentences: bool = False
 
 
@@ -89,7 +90,7 @@ def kind_of(values: Sequence[str]) -> str:
 
 
 def _is_sentence(value: str) -> bool:
-    unspaced = len(value) > 6 and value[0] >= "\u0e00"  # Thai, Chinese, Japanese
+    unspaced = len(value) > _UNSPACED_NAME and value[0] >= FIRST_UNSPACED
     return unspaced or value.endswith(SENTENCE_END) or (" " in value and not value.istitle())
 
 
@@ -106,12 +107,12 @@ def guess_names(
         The list is a `metadata.csv` with bars, so it has LJSpeech's columns unless there is reason to doubt it.
     """
     columns = [_Column(n, each, kind_of(each), _repeats(each)) for n, each in enumerate(values, 1)]
-    for layout in LAYOUTS:
-        names, _, kinds = zip(*(column.partition(":") for column in layout.columns.split()), strict=True)
-        if (layout.delimiter, len(names), names.index("path")) == (delimiter, len(columns), audio) and all(
+    for known in KNOWN_LISTS:
+        names, _, kinds = zip(*(column.partition(":") for column in known.columns.split()), strict=True)
+        if (known.delimiter, len(names), names.index("path")) == (delimiter, len(columns), audio) and all(
             kind in ("", column.kind) for kind, column in zip(kinds, columns, strict=True)
         ):
-            return Guess(names, layout=layout, sentences=True)
+            return Guess(names, known=known, sentences=True)
 
     path = columns[audio]
     rest = [column for column in columns if column is not path and column.kind != "empty"]
@@ -169,7 +170,7 @@ def _is_spelled_out(raw: _Column, last: _Column, path: _Column) -> bool:
     if _holds(raw, _FIGURE) and not _holds(last, _FIGURE):
         return last.kind != "sentence" or max(map(len, raw.values)) > 1
     enough = len(pairs) > 1 and (raw.repeats or len(raw.values) >= _FEW_ROWS)
-    return enough and raw.kind == "word" and (last.kind != "sentence" or _holds(raw, "[\u0e00-\U0003ffff]"))
+    return enough and raw.kind == "word" and (last.kind != "sentence" or _holds(raw, f"[{FIRST_UNSPACED}-\U0003ffff]"))
 
 
 def _find_id(rest: list[_Column], path: _Column, roles: dict[int, str]) -> str:
@@ -225,9 +226,7 @@ def _find_speaker(
         return f"any of {_listed(labels)} could be the speaker"
     few = len(label.values) < _FEW_ROWS
     if label.kind == "word":
-        unlike_a_name = (
-            rf"{_FIGURE}|[.,!?]" if delimiter == "|" else r"[\d.,!?]"
-        )  # as raw text is, or an utterance's id
+        unlike_a_name = rf"{_FIGURE}|[.,!?]" if delimiter == "|" else r"[\d.,!?]"  # as raw text or an id is
         likely = label.repeats or _in_paths(label, path, "") or (few and not _holds(label, unlike_a_name))
     elif len(columns) == 2:  # a speaker, a class, a score or a spoken digit
         likely = False

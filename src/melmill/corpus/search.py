@@ -14,7 +14,7 @@ from melmill.corpus.normal_form import folded
 from melmill.corpus.text import printable, split_name
 from melmill.errors import ClipError
 
-_DEPTH = 5  # folders
+_DEPTH = 5  # levels of folders that are searched
 _MANIFEST = re.compile(r".*\.(?:csv|tsv|jsonl)|wav\.scp", re.IGNORECASE)
 _DISTINCTIVE = 8  # characters; other corpora may well have a shorter name, such as 0001
 

@@ -9,9 +9,9 @@ from statistics import median
 from typing import Any, Literal
 
 from melmill.corpus.captions import Caption, without_lingering
-from melmill.corpus.columns import find_columns
+from melmill.corpus.columns import Columns, find_columns
 from melmill.corpus.cues import Cue, checked
-from melmill.corpus.delimited import LONGEST_LINE, TOP_LINES, Header, cells_of
+from melmill.corpus.delimited import DELIMITERS, LONGEST_LINE, TOP_LINES, Header, cells_of
 from melmill.corpus.seconds import after, seconds
 from melmill.corpus.wording import is_sentence
 from melmill.errors import ClipError
@@ -37,7 +37,7 @@ class NotSegmentsError(Exception):
 def find_header(head: str) -> Header | None:
     """The line that names a start, an end and a text. With a column of audio, a table is a manifest instead."""
     for number, line in enumerate(head.split("\n", TOP_LINES)[:TOP_LINES], 1):
-        for delimiter in () if line[:1].isdigit() else filter(line.__contains__, "\t,;|"):
+        for delimiter in () if line[:1].isdigit() else filter(line.__contains__, DELIMITERS):
             names = tuple(map(_usual, cells_of(line[:LONGEST_LINE], delimiter)))
             columns = find_columns(names)
             if columns.start and (columns.end or columns.duration) and columns.text and not columns.audio:
@@ -47,7 +47,7 @@ def find_header(head: str) -> Header | None:
 
 def has_text_column(head: str) -> bool:
     top = head[:LONGEST_LINE].partition("\n")[0]
-    return any(find_columns(tuple(map(_usual, cells_of(top, mark)))).text for mark in "\t,;|" if mark in top)
+    return any(find_columns(tuple(map(_usual, cells_of(top, mark)))).text for mark in DELIMITERS if mark in top)
 
 
 def _usual(name: str) -> str:
@@ -90,7 +90,7 @@ def cues_of(rows: Iterable[Row], speaker: str | None = None) -> tuple[list[Cue],
         if not text or _NO_SPEECH.fullmatch(text):
             continue
         try:
-            said.append(Caption(number, *_times(row), text, (voice,) if voice else (), (), False))
+            said.append(Caption(number, *_times(row, columns), text, (voice,) if voice else ()))
             named_unit |= columns.start in columns.milliseconds or ":" in str(row[columns.start or ""])
         except ClipError as error:
             errors[number] = error
@@ -121,9 +121,8 @@ def _string(value: object) -> str:
     return " ".join(str(value).split()) if type(value) in (str, int) else ""
 
 
-def _times(row: dict[str, Any]) -> tuple[float, float]:
+def _times(row: dict[str, Any], columns: Columns) -> tuple[float, float]:
     """An end that is left empty is infinite."""
-    columns = find_columns(tuple(row))
     if not columns.start or not (last := columns.end or columns.duration):
         raise ClipError("bad time", "it has no `start` and `end`; add them, in seconds")
     if columns.start in columns.samples:

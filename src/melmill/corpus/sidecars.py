@@ -14,7 +14,7 @@ from melmill.corpus.folder_names import place_of, split_of
 from melmill.corpus.namesakes import Namesakes, Recordings
 from melmill.corpus.segments import find_header
 from melmill.corpus.subtitles import SUBTITLE_EXTENSIONS
-from melmill.corpus.text import read_head
+from melmill.corpus.text import legible, read_head
 from melmill.errors import ClipError
 
 TRANSCRIPT_EXTENSIONS = (".txt", ".lab")  # best first
@@ -32,13 +32,15 @@ _EXTENSIONS = frozenset(
     )
 )
 _TAGGED = re.compile(r"(.+?)\.([a-z]{2,3}(?:[-_][a-z0-9]+)*(?:\.(?:forced|sdh|cc))?|[a-z]{4,12})", re.IGNORECASE)
+# How near a file is to its recording: beside it as a.wav.txt, beside it as a.txt, or in another folder.
+SAME_NAME, SAME_STEM, ELSEWHERE = range(3)
 
 
 class Sidecar(msgspec.Struct, frozen=True, gc=False, array_like=True):
     path: str
     extension: str  # in lower case
     tag: str  # between the recording's name and the extension: a language, "normalized", "info"
-    distance: int  # 0 beside the recording with its whole name, 1 with its stem, and 2 in another folder
+    distance: int
 
 
 def find_sidecars(folder: Folder, recordings: Recordings) -> Iterator[tuple[list[str], list[Sidecar], list[str]]]:
@@ -63,15 +65,15 @@ def find_sidecars(folder: Folder, recordings: Recordings) -> Iterator[tuple[list
                 rest.append(name)
                 continue
             for path in paths:
-                distance = int(len(path) != len(folder.path) + len(stem)) if has_audio else 2
+                beside_it = SAME_NAME if len(path) == len(folder.path) + len(stem) else SAME_STEM
                 about.append(path)
-                sidecars.append(Sidecar(folder.path + name, extension, tag, distance))
+                sidecars.append(Sidecar(folder.path + name, extension, tag, beside_it if has_audio else ELSEWHERE))
         yield about, sidecars, rest
 
 
 def _may_be_manifest(folder: Folder, name: str, extension: str) -> bool:
     if extension in (".csv", ".tsv"):
-        return not find_header(head_of(folder, name).replace("\0", "").lstrip("\ufffd"))
+        return not find_header(legible(head_of(folder, name)))
     return extension == ".json" and not folder.audio and MENTIONS_AUDIO.search(head_of(folder, name)) is not None
 
 

@@ -7,7 +7,7 @@ from functools import partial
 
 from melmill.corpus.block import Block
 from melmill.corpus.columns import find_columns
-from melmill.corpus.delimited import LONGEST_LINE, TOP_LINES, Delimited, Header, cells_of
+from melmill.corpus.delimited import LONGEST_LINE, TOP_LINES, Delimited, Header, headers_in
 from melmill.corpus.disk import Disk
 from melmill.corpus.folder import MENTIONS_AUDIO, is_audio
 from melmill.corpus.lhotse import lhotse_kind
@@ -82,10 +82,10 @@ class Sniffer:
         """The first line that names an audio column or, failing that, an id and a text column."""
         top = [line[:LONGEST_LINE] for line in lines[:TOP_LINES]]
         headers = [
-            Header(number, delimiter, tuple(name.strip() for name in cells_of(line, delimiter)))
+            header
             for number, line in enumerate(top, 1)
             if _HEADER_WORD.search(line) and not MENTIONS_AUDIO.search(line)
-            for delimiter in "\t,;|"
+            for header in headers_in(number, line)
         ]
         # The widest reading wins, so that a title such as "Audio" is not taken for a header of one column.
         headers.sort(key=lambda header: -sum(map(bool, header.names)))
@@ -151,7 +151,7 @@ class Sniffer:
         first = "wavs" if table.is_bar_list else ""
         if columns.common_voice:
             first = "audios" if "audio_id" in table.names else "clips"
-        also = table.layout.audio_folder if table.layout else ""
+        also = table.known.audio_folder if table.known else ""
         also = also.format(folder=os.path.basename(os.path.dirname(table.path)), stem=table.stem)
         table.locate = Locator(table.path, names, self.disk, first, also, anywhere=len(table.names) == 1)
         if not table.locate.found and (speaker := columns.speaker) and (audio := columns.audio or columns.id):

@@ -44,6 +44,7 @@ Source = str | os.PathLike[str]
 
 _SERIES = re.compile(r"(.*)\{(\d{1,9})\.\.(\d{1,9})\}([^/]*)")  # of shards, as WebDataset names them
 _MOST_SHARDS = 1_000_000
+_SAMPLED = 100  # clips that tell whether a corpus has any text
 
 
 def read_corpus(source: Source | Iterable[Any], columns: Sequence[str] | None = None) -> Corpus:
@@ -287,10 +288,10 @@ def _read_tree(root: Path, tree: Tree, copies: Copies, columns: Sequence[str] | 
     failures += [*unused.values(), *loose.passed_over(pool.read(clips))]
     used = {path for each in found for path in (each.path, *(each.files if isinstance(each, Part) else ()))}
     for folder in folders:
-        folder.others = Names(name for name in folder.others if folder.path + name not in used)
+        folder.leave_out(used)
     leftovers = Leftovers(companions.recordings, partial(pool.read, clips))
     failures += (failure for folder in folders for failure in leftovers.of(folder, manifests.get(folder.path)))
-    if not parts and not any(clip.text for clip in pool.read(clips[:: len(clips) // 100 + 1])):
+    if not parts and not any(clip.text for clip in pool.read(clips[:: len(clips) // _SAMPLED + 1])):
         failures += manifests_above(top)
 
     kind = (

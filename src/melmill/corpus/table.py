@@ -10,7 +10,7 @@ from melmill.corpus.columns import IGNORED, Columns, find_columns
 from melmill.corpus.delimited import Delimited
 from melmill.corpus.locate import Locator
 from melmill.corpus.objects import Objects
-from melmill.corpus.roles import Layout
+from melmill.corpus.roles import KnownList
 from melmill.corpus.text import printable, split_name, spread
 from melmill.errors import ClipError
 
@@ -29,7 +29,7 @@ class Table:
     doubt: str = ""  # why the names cannot be relied on
     example: str = ""  # a row, as it is written
     sentences: bool = False  # a column holds them, though no usual name says so
-    layout: Layout | None = None
+    known: KnownList | None = None  # the corpus or toolkit whose columns it has
     corpus: str = ""  # the kind, where that has a name
     lhotse: str = ""  # "recordings", "supervisions" or "cuts"
     objects: Objects = field(init=False, repr=False)  # Lhotse's
@@ -55,14 +55,13 @@ class Table:
         """For people."""
         if self.columns.common_voice:
             return "Common Voice"
-        if name := self.corpus or (self.layout and self.layout.name):
+        if name := self.corpus or (self.known and self.known.name):
             return name
         if self.headless:
             return "list of " + ("|".join(self.suggestion) if len(self.names) > 1 else "paths")
         roles = zip(("path", "id", "text", "speaker", "start", "end"), self.columns, strict=False)
-        return "table of " + (
-            ", ".join(role for role, name in roles if name or (role == "text" and self.sentences)) or "clips"
-        )
+        present = [role for role, name in roles if name or (role == "text" and self.sentences)]
+        return f"table of {', '.join(present) or 'clips'}"
 
     @property
     def suggestion(self) -> list[str]:
@@ -79,7 +78,7 @@ class Table:
     def fill(self, file: Delimited, lines: list[str], names: tuple[str, ...], given: tuple[str, ...]) -> Self:
         """Take the records of a file, of which `lines` are a sample, under the names `given` if there are as many."""
         if len(given) == len(names):
-            names, self.given, self.doubt, self.layout = given, True, "", None
+            names, self.given, self.doubt, self.known = given, True, "", None
         optional = {IGNORED, *find_columns(names).extra}
         if self.headless and names[-2:] == ("raw_text", "text"):
             optional = {"text"}

@@ -18,13 +18,15 @@ Chunks = Callable[[], Iterable[list[str]]]  # gives the lines of a file from its
 
 LARGEST = 4 << 30  # bytes of text that are held at once: a line, or a file that is one JSON value
 HEAD = 1 << 14  # characters that tell what a file is
+TOP_ITEMS = 10  # of a manifest, which `spread` keeps together
 
-_SMALL = 1 << 14  # bytes
+_SMALL = 1 << 14  # bytes; a file this small is read in one call
 _CHUNK = 1 << 18  # characters
 _SAMPLED = 100  # lines from the top of a file, and at least as many from the rest
 _SPREAD = 50  # items from all over a manifest
-_Item = TypeVar("_Item")
 _ESCAPED = re.compile("[\udc80-\udcff]")
+_UNREADABLE = OSError, EOFError, zlib.error  # the last two are gzip's
+_Item = TypeVar("_Item")
 
 
 def printable(name: str) -> str:
@@ -46,7 +48,7 @@ def read_text(path: str) -> str:
     """The text of a UTF-8 file, gzipped or not, with plain line ends."""
     try:
         text = _read_bytes(path).decode().removeprefix("\ufeff")
-    except (OSError, EOFError, zlib.error) as error:
+    except _UNREADABLE as error:
         raise unreadable(path, error) from None
     except UnicodeDecodeError:
         raise _not_utf8(path) from None
@@ -64,7 +66,7 @@ def read_lines(path: str) -> Iterator[list[str]]:
                 if len(rest) == LARGEST:
                     raise _too_large(path)
                 yield (text + rest).removesuffix("\n").split("\n")
-    except (OSError, EOFError, zlib.error) as error:
+    except _UNREADABLE as error:
         raise unreadable(path, error) from None
     except UnicodeDecodeError:
         raise _not_utf8(path) from None
@@ -90,7 +92,7 @@ def sample_lines(chunks: Iterable[list[str]]) -> list[str]:
 
 def spread(items: Sequence[_Item]) -> list[_Item]:
     """The first few items of a manifest and some from all over it, to judge the whole by."""
-    return [*items[:10], *items[10 :: len(items) // _SPREAD + 1]]
+    return [*items[:TOP_ITEMS], *items[TOP_ITEMS :: len(items) // _SPREAD + 1]]
 
 
 def read_head(path: str) -> str:
@@ -100,8 +102,13 @@ def read_head(path: str) -> str:
             return "\0\0"
         with _open(path, "replace") as file:
             return file.read(HEAD)
-    except (OSError, EOFError, zlib.error) as error:
+    except _UNREADABLE as error:
         raise unreadable(path, error) from None
+
+
+def legible(head: str) -> str:
+    """The start of a file that may be UTF-16, without its zeros and byte order mark."""
+    return head.replace("\0", "").lstrip("\ufffd")
 
 
 @contextmanager
@@ -118,7 +125,7 @@ def _open_bytes(path: str) -> Iterator[Any]:
 
 def _not_utf8(path: str) -> ClipError:
     line = 1
-    with suppress(OSError, EOFError, zlib.error), _open(path, "surrogateescape") as file:
+    with suppress(*_UNREADABLE), _open(path, "surrogateescape") as file:
         while (text := file.readline(_CHUNK)) and not _ESCAPED.search(text):
             line += text.endswith("\n")
     return ClipError("not UTF-8", f"{printable(path)}, line {line}; save the file as UTF-8")

@@ -2,9 +2,8 @@
 
 import codecs
 import re
-from collections.abc import Callable
-from functools import cache, lru_cache
-from typing import Any, NamedTuple
+from functools import lru_cache
+from typing import NamedTuple
 
 from melmill.corpus.normal_form import normalised
 from melmill.corpus.text import printable, unreadable
@@ -31,29 +30,23 @@ class Tier(NamedTuple):
 
 def read_textgrid(path: str) -> list[Tier]:
     """The interval tiers of a TextGrid, empty intervals included. Point tiers are left out."""
-    text, (parse, parse_error) = _text(path), _praatio()
+    from praatio.utilities import errors, textgrid_io  # most builds read no TextGrid, and need not wait for it
+
+    text = _text(path)
     try:
         tiers = [
             Tier(tidy(tier["name"]), [Interval(float(a), float(b), tidy(label)) for a, b, label in tier["entries"]])
-            for tier in parse(text, includeEmptyIntervals=True)["tiers"]
+            for tier in textgrid_io.parseTextgridStr(text, includeEmptyIntervals=True)["tiers"]
             if tier["class"] == "IntervalTier"
         ]
         # praatio stops without a word at the first interval that it cannot read.
         sizes = _DECLARED_SIZE.findall(text)
         whole = all(len(tier.intervals) >= int(size) for tier, size in zip(tiers, sizes, strict=True))
-    except (parse_error, ValueError, IndexError):
+    except (errors.PraatioException, ValueError, IndexError):
         whole = False
     if not whole:
         raise ClipError("bad alignment", f"{printable(path)} is cut off or malformed; align again, or repair it")
     return tiers
-
-
-@cache
-def _praatio() -> tuple[Callable[..., Any], type[Exception]]:
-    """Its parser and its error. Most builds read no TextGrid, and need not wait for the import."""
-    from praatio.utilities import errors, textgrid_io
-
-    return textgrid_io.parseTextgridStr, errors.PraatioException
 
 
 def tier_labels(path: str) -> list[tuple[str, set[str]]]:

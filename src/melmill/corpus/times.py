@@ -12,12 +12,11 @@ from melmill.corpus.block import Block, label
 from melmill.corpus.columns import Columns, find_columns
 from melmill.corpus.seconds import LATEST, after, check_span, seconds
 from melmill.corpus.table import Table
-from melmill.corpus.text import unreadable
+from melmill.corpus.text import TOP_ITEMS, unreadable
 from melmill.errors import ClipError
 
 _CHANNEL = re.compile(r"(\d{1,4})(\.0)?")  # pandas writes 1.0 in a column that has gaps
 _SIDES = {"a": 0, "b": 1, "left": 0, "right": 1, "average": None}
-
 
 # The words of a column's name, where it has no usual one: which edge, of what, and in which unit.
 _EDGES = {
@@ -32,9 +31,9 @@ _UNITS = (
     | dict.fromkeys(("sample", "samples"), "_sample")
 )
 _WORD = re.compile(r"[A-Z]?[a-z0-9]+|[A-Z0-9]+")
-_TOP_ROWS = 10  # of a sample follow one another
-_PROBED = 3  # files
-_SLACK = 0.1  # seconds
+_PROBED = 3  # files whose lengths are compared with a table's times
+_SLACK = 0.1  # seconds by which those may differ, through rounding and a codec's padding
+_FEWEST_SAMPLES = 20  # units to each second of `duration`, above which they cannot be seconds
 
 
 def find_times(table: Table) -> None:
@@ -108,7 +107,9 @@ def _needs_times(table: Table) -> str | None:
     columns, texts = block.columns, defaultdict(set)
     if columns.start or columns.end or columns.channel or not columns.text or not columns.audio:
         return None
-    rows = list(zip(block.cells[columns.audio], block.cells[columns.text], strict=True))[:_TOP_ROWS]
+    rows = list(zip(block.cells[columns.audio], block.cells[columns.text], strict=True))[
+        :TOP_ITEMS
+    ]  # which follow one another
     for audio, text in rows:
         texts[str(audio)].add(str(text))
     several = [audio for audio in texts if audio and len(texts[audio]) > 1]
@@ -142,9 +143,11 @@ class Times:
         self._rate = lru_cache(1 << 16)(lambda path: _header(path)[0])
         self._unit = ""
         ratios = [ratio for block in table.sample for ratio in self._ratios(block)]
-        if ratios and all(abs(ratio - 1000) < 20 for ratio in ratios):
+        if ratios and all(980 < ratio < 1020 for ratio in ratios):  # as a duration is rounded
             self._unit = "milliseconds"
-        elif ratios and min(ratios) > 20:  # not always the rate: SpeechBrain may give the whole file's duration
+        elif (
+            ratios and min(ratios) > _FEWEST_SAMPLES
+        ):  # not always the rate: SpeechBrain may give the whole file's duration
             self._unit = "samples"
 
     def spans(self, block: Block, paths: list[str]) -> tuple[list[Any], list[Any], list[Any]]:
@@ -168,8 +171,7 @@ class Times:
                 ends = [after(s, length) if length else e for s, e, length in zip(starts, ends, lengths, strict=True)]
             block.each(check_span, starts, ends)
         if block.columns.audio == "audio_filepath":  # NeMo loads no more than `duration`, if that is a time
-            lengths = self._column(Block(block.lines, {}), block.cells, block.columns, block.columns.duration, paths)
-            spans = zip(starts, ends, lengths, strict=True)
+            spans = zip(starts, ends, self._durations(block, paths), strict=True)
             longest = [length or None if start is None and end is None else None for start, end, length in spans]
         return starts, ends, longest
 
@@ -178,14 +180,16 @@ class Times:
         columns, ratios = block.columns, []
         if not (columns.start and columns.end and columns.duration):
             return []
-        durations = self._column(
-            Block(block.lines, {}), block.cells, columns, columns.duration, [""] * len(block.lines)
-        )
+        durations = self._durations(block, [""] * len(block.lines))
         for start, end, duration in zip(block.cells[columns.start], block.cells[columns.end], durations, strict=True):
             with suppress(ValueError, OverflowError):
                 if (length := int(str(end)) - int(str(start))) > 0 and duration:
                     ratios.append(length / duration)
         return [] if columns.start in columns.milliseconds | columns.samples else ratios
+
+    def _durations(self, block: Block, paths: list[str]) -> list[Any]:
+        """In seconds, and None for one that is no time. No row fails for that."""
+        return self._column(Block(block.lines, {}), block.cells, block.columns, block.columns.duration, paths)
 
     def _column(
         self, block: Block, cells: dict[str, Sequence[Any]], columns: Columns, name: str | None, paths: list[str]

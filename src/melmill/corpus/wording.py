@@ -3,6 +3,7 @@
 import re
 
 SENTENCE_END = tuple(".!?…。！？؟।")
+FIRST_UNSPACED = "\u0e00"  # Thai; the scripts that are written without spaces all come from here on
 
 _CLOCK = r"\d{1,3}:\d\d(?::\d\d)?(?:[.,:]\d{1,9})?"
 _TIME = rf"(?:{_CLOCK}|\d{{1,6}}\.\d{{1,20}}s?|\d{{1,9}}m?s)"
@@ -82,7 +83,7 @@ def spoken(text: str) -> str | None:
 def is_sentence(text: str) -> bool:
     """Whether text is several words, or several letters of a script that is written without spaces."""
     words = sum(any(map(str.isalpha, word)) for word in text.split())
-    return words > 1 or sum(letter >= "\u0e00" and letter.isalpha() for letter in text) > 3
+    return words > 1 or sum(letter >= FIRST_UNSPACED and letter.isalpha() for letter in text) > 3
 
 
 def has_words(head: str) -> bool:
