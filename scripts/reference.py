@@ -11,11 +11,11 @@ from melmill.export import FORMATS
 from melmill.features.catalog import PARTS, default_settings, is_front_end, summaries
 from melmill.features.columns import AudioSettings
 from melmill.features.cuts import CUTS
-from melmill.features.descriptions import as_typed, describe_settings, differences
+from melmill.features.descriptions import describe_settings
 from melmill.features.frontend import steps
 from melmill.features.frontend.presets import PRESETS
 from melmill.features.recipes import built_in_recipes, read_recipe
-from melmill.features.settings import settings_dict
+from melmill.features.settings import as_typed, differences, settings_dict
 from melmill.suspects import KINDS
 
 PAGE = Path(__file__).parent.parent / "docs/reference.md"
@@ -73,7 +73,10 @@ def presets():
     earlier = {}
     for name, (summary, definition) in PRESETS.items():
         settings = settings_dict(definition)
-        changes = {base: differences(settings, other) for base, other in earlier.items()}
+        changes = {
+            base: [f"{key}={as_typed(value)}" for key, value in differences(settings, other).items()]
+            for base, other in earlier.items()
+        }
         base = min(changes, key=lambda base: len(changes[base]), default=None)
         yield [f"`{name}`", summary, f"`{base}` with `{', '.join(changes[base])}`" if base else "the defaults below"]
         earlier[name] = settings

@@ -15,8 +15,8 @@ from melmill.features.catalog import is_front_end, make_feature
 from melmill.features.columns import ColumnInfo
 from melmill.features.contract import GAINS, AudioInput, Feature
 from melmill.features.frontend.feature import FrontEndFeature
-from melmill.features.frontend.spelling import spell
 from melmill.features.pitch.stream import hop_frames
+from melmill.features.request import spell
 from melmill.store.align import align
 from melmill.store.view import Store
 

@@ -23,6 +23,7 @@ def command(store: Path, as_json: bool) -> None:
     from melmill.corpus.outline import Outline
     from melmill.describe import describe
     from melmill.features.catalog import PARTS
+    from melmill.features.request import spell
     from melmill.store.reader import open_built
 
     opened = open_built(store)
@@ -35,7 +36,7 @@ def command(store: Path, as_json: bool) -> None:
     show("\n".join(Outline(**facts["corpus"]).lines()))
     show(f"{hours_text(facts['seconds'])} in {size_text(facts['bytes'])}")
     if cut := opened.index.head.cut:
-        show("Cut by " + _spelled(cut.kind, [f"{key}={value}" for key, value in cut.settings.items()]))
+        show("Cut by " + spell(cut.kind, cut.settings))
     if account := facts.get("cut", {}).get("account"):
         show(cutting_text(**account))
     if decided := ", ".join(f"{n:,} {_DECIDED.get(name, name)}" for name, n in facts["decisions"].items() if n):
@@ -60,8 +61,8 @@ def _request_text(info: "ColumnInfo") -> str:
     """The feature as `-f` would name it."""
     from melmill.features.catalog import default_settings, feature_names
     from melmill.features.columns import AudioSettings
-    from melmill.features.descriptions import as_typed, differences
-    from melmill.features.settings import settings_dict
+    from melmill.features.request import spell
+    from melmill.features.settings import differences, settings_dict
 
     if info.given is None:
         return "your own function"
@@ -70,12 +71,8 @@ def _request_text(info: "ColumnInfo") -> str:
         usual = settings_dict(AudioSettings()) | settings_dict(default_settings(info.feature))
         changes = differences(info.settings | audio, usual)
     else:  # a model's own defaults would have to be fetched
-        changes = [f"{key}={as_typed(value)}" for key, value in info.given.items() if key != "as"]
-    return _spelled(info.feature, changes)
-
-
-def _spelled(name: str, settings: list[str]) -> str:
-    return f"{name}:{','.join(settings)}" if settings else name
+        changes = {key: value for key, value in info.given.items() if key != "as"}
+    return spell(info.feature, changes)
 
 
 def _feature_text(feature: dict[str, Any]) -> str:

@@ -1,5 +1,6 @@
 """The records that every kind of corpus is read into."""
 
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,10 @@ class Clip(msgspec.Struct, frozen=True, gc=False, array_like=True):
 
     def as_listed(self) -> "Clip":
         return msgspec.structs.replace(self, text=None, heard=False) if self.heard else self
+
+    def lot(self) -> int:
+        """A number to draw a sample by. It is the same in every process, whatever else the corpus holds."""
+        return zlib.crc32(self.id.encode(errors="replace"))
 
 
 class Failure(msgspec.Struct, frozen=True, gc=False):

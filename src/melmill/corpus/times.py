@@ -107,9 +107,7 @@ def _needs_times(table: Table) -> str | None:
     columns, texts = block.columns, defaultdict(set)
     if columns.start or columns.end or columns.channel or not columns.text or not columns.audio:
         return None
-    rows = list(zip(block.cells[columns.audio], block.cells[columns.text], strict=True))[
-        :TOP_ITEMS
-    ]  # which follow one another
+    rows = list(zip(block.cells[columns.audio], block.cells[columns.text], strict=True))[:TOP_ITEMS]
     for audio, text in rows:
         texts[str(audio)].add(str(text))
     several = [audio for audio in texts if audio and len(texts[audio]) > 1]
@@ -145,9 +143,7 @@ class Times:
         ratios = [ratio for block in table.sample for ratio in self._ratios(block)]
         if ratios and all(980 < ratio < 1020 for ratio in ratios):  # as a duration is rounded
             self._unit = "milliseconds"
-        elif (
-            ratios and min(ratios) > _FEWEST_SAMPLES
-        ):  # not always the rate: SpeechBrain may give the whole file's duration
+        elif ratios and min(ratios) > _FEWEST_SAMPLES:  # not the rate: SpeechBrain may give the whole file's duration
             self._unit = "samples"
 
     def spans(self, block: Block, paths: list[str]) -> tuple[list[Any], list[Any], list[Any]]:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from melmill.errors import SettingError
 from melmill.features.contract import GAINS, AudioInput
+from melmill.features.settings import as_typed
 
 
 def agreed(
@@ -58,4 +59,4 @@ def _taking(audio: AudioInput, source: AudioInput, keys: Collection[str]) -> Aud
 
 
 def _spelled(audio: AudioInput, keys: Collection[str]) -> str:
-    return ",".join(f"{key}={'none' if (value := getattr(audio, key)) is None else value}" for key in keys)
+    return ",".join(f"{key}={as_typed(getattr(audio, key))}" for key in keys)

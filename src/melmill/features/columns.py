@@ -1,7 +1,8 @@
 """Requests become columns: features that are set up, ordered by what they follow, and given an identity."""
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
@@ -110,7 +111,7 @@ class ColumnSet:
         self._asked: dict[str, Request] = {}
         self._implied: dict[str, Request] = {}  # built-in features that were only named by another
         self._bound: dict[str, _Bound] = {}  # each after those that it follows
-        self._binding: list[str] = []
+        self._binding: list[str] = []  # those being bound now, each for the one before
         self._front_ends: dict[str, AudioInput] = {}
         self._corpus_columns: set[str] = set()
         self.columns: dict[str, Column] = {}
@@ -230,8 +231,7 @@ class ColumnSet:
             feature = copy.copy(feature)  # the caller may build it again, with other audio or columns
         names = Names({*self._asked, *self._stored}, self._corpus_columns, feature_names(), self._unreadable)
         feature.choose_inputs(name, names)
-        self._binding.append(name)
-        try:
+        with self._while_binding(name):
             feature.bind(follow)
             if feature.audio is not None:
                 audio = self._audio(name, request, feature.audio, given, () if follows else feature.agrees_in)
@@ -242,8 +242,6 @@ class ColumnSet:
                 raise SettingError(f"{request.name} reads no audio, so it has no {' or '.join(unused)} setting")
             for other in _needs(feature):
                 follow(other)
-        finally:
-            self._binding.pop()
         self._bound[name] = _Bound(request, feature, list(dict.fromkeys(follows)))
         return feature
 
@@ -252,14 +250,19 @@ class ColumnSet:
         info = self._stored[name]
         if not self._binding or not info.identity:
             raise SettingError(f"{name} {_NOT_PASSED}")
-        self._binding.append(name)
-        try:
+        with self._while_binding(name):
             for other in info.follows:
                 self._bind(other)
-        finally:
-            self._binding.pop()
         self._bound[name] = _Bound(Request(name, {}, feature := Absent(info)), feature, info.follows)
         return feature
+
+    @contextmanager
+    def _while_binding(self, name: str) -> Iterator[None]:
+        self._binding.append(name)
+        try:
+            yield
+        finally:
+            self._binding.pop()
 
     def _as_stored(self, name: str) -> ColumnInfo:
         info = self._stored[name]
@@ -295,8 +298,10 @@ class ColumnSet:
             shared = {key: value for key, value in shared.items() if key not in _SHARED_AUDIO}
             given = {key: value for key, value in info.given.items() if key not in shared}
             request = Request(info.feature, given, brought_by=info.brought_by)
-        elif name in self._implied or name in feature_names():
-            self._implied |= {} if name in self._implied else {r.column: r for r in requests_for(Request(name))}
+        elif name in self._implied:
+            request = self._implied[name]
+        elif name in feature_names():
+            self._implied |= {each.column: each for each in requests_for(Request(name))}
             request = self._implied[name]
         else:
             known = {*self._asked, *self._bound, *self._stored}
@@ -314,10 +319,10 @@ class ColumnSet:
             return f"{digest(feature.kind, feature.version, own | settings, audio, parents):016x}"
 
         # Settings that decide no value stay in the identity as they were when the column was made.
-        stored = self._stored.get(name)
-        first = stored and (stored.first_batching or {k: stored.settings.get(k) for k in feature.batch_settings})
-        same = stored and first and stored.identity.startswith(identity_with(first))
-        batching = first if stored and first and same and stored.layout.dtype == feature.layout.dtype else {}
+        stored, batching = self._stored.get(name), {}
+        if stored and stored.layout.dtype == feature.layout.dtype:
+            first = stored.first_batching or {key: stored.settings.get(key) for key in feature.batch_settings}
+            batching = first if stored.identity.startswith(identity_with(first)) else {}
         # Parsed settings hold absolute paths, which a later build in another folder can follow.
         typed = {"dtype": request.settings.get("dtype")} | settings | (msgspec.to_builtins(feature.audio) or {})
         given = {

@@ -1,16 +1,14 @@
 """Settings as users read them. A setting is described once: by the comment after it, or else on the line above it."""
 
 import inspect
-import json
 import re
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
 from melmill.features.frontend import steps
 from melmill.features.frontend.definition import Definition
-from melmill.features.settings import choices, settings_dict
+from melmill.features.settings import as_typed, choices, settings_dict
 
 _FIELD = re.compile(r"^(?:    # (?P<above>.*)\n)?    (?P<name>\w+): .*?(?:  # (?P<after>.*))?$", re.M)
 
@@ -35,15 +33,3 @@ def describe_settings(settings: msgspec.Struct) -> list[Setting]:
         Setting(field.name, as_typed(values[field.name]), choices(field.type), meanings[field.name])
         for field in msgspec.structs.fields(kind)
     ]
-
-
-def as_typed(value: Any) -> str:
-    """A setting's value as it is written after `-f`."""
-    if isinstance(value, str):
-        return value
-    return "none" if value is None else json.dumps(value).removesuffix(".0")
-
-
-def differences(settings: Mapping[str, Any], usual: Mapping[str, Any]) -> list[str]:
-    """`key=value` for each of the usual settings that has another value."""
-    return [f"{key}={as_typed(value)}" for key, value in settings.items() if value != usual.get(key, value)]

@@ -78,7 +78,7 @@ class Imported(Feature):
     def files(self, clip: Clip) -> Sequence[Path]:
         """The file named after the clip's id and, where the corpus has ids of its own, after its audio's path."""
         names = [clip.id]
-        if clip.path is not None and clip.start is None and clip.end is None and clip.channel is None:
+        if clip.start is None and clip.end is None and clip.channel is None:
             path = Path(clip.path)
             # An id that kept its extension tells apart recordings that the bare path would confuse.
             if path.is_relative_to(self._root) and not clip.id.endswith(path.name):

@@ -1,14 +1,14 @@
 """A feature as users ask for it: `NAME[:key=value,...]`."""
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
 
 from melmill.errors import SettingError
-from melmill.features.contract import Feature
-
-_RESERVED = ("id", "speaker", "text")  # a stored clip has these beside its features
+from melmill.features.contract import CLIP_CELLS, Feature
+from melmill.features.settings import as_typed
 
 
 class Request(msgspec.Struct, frozen=True):
@@ -24,10 +24,10 @@ class Request(msgspec.Struct, frozen=True):
         """The name that the values are stored under."""
         column = self.settings.get("as", self.name)
         is_name = "as" not in self.settings or (isinstance(column, str) and re.fullmatch(r"\w[\w.-]{0,63}", column))
-        if not is_name or column in _RESERVED:
+        if not is_name or column in CLIP_CELLS:
             raise SettingError(
                 f"{self.name}: {column!r} cannot name a column; give as= up to 64 letters, digits, '.', '-' or '_',"
-                f" other than {', '.join(_RESERVED)}"
+                f" other than {', '.join(CLIP_CELLS)}"
             )
         return column
 
@@ -50,3 +50,8 @@ def parse_request(spec: str) -> Request:
             raise SettingError(f"{name}: {key} is given twice; keep one")
         settings[key] = value
     return Request(name.strip(), settings)
+
+
+def spell(name: str, settings: Mapping[str, Any]) -> str:
+    """`NAME[:key=value,...]`, which reads back as exactly these values."""
+    return name + ":" * bool(settings) + ",".join(f"{key}={as_typed(value)}" for key, value in settings.items())

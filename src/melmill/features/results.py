@@ -16,6 +16,7 @@ from melmill.tensors import from_tensor
 _ENOUGH = 12  # results that say something, which settle the layout
 _MOST = 64  # results of any sort
 _LONGEST = 1800.0  # seconds of audio, after which one that says something will do
+_MANY, _UNLIKE = 8, 1.5  # results, and the ratio of their clips' lengths, at which one shape is no accident
 _FAMILIES = {"scalar": "numbers", "text": "text", "json": "JSON"}  # any other kind holds arrays
 _SCALARS = {"f": "float64", "i": "int64", "b": "bool"}
 
@@ -124,7 +125,7 @@ def _telling(results: list[Result]) -> list[Result]:
 def _are_vectors(results: list[Result]) -> bool:
     """Many clips of very different lengths have given arrays of one length."""
     shapes, seconds = {result.shape for result in results}, [result.seconds for result in results]
-    if len(results) < 8 or len(shapes) > 1 or max(seconds) < 1.5 * min(seconds):
+    if len(results) < _MANY or len(shapes) > 1 or max(seconds) < _UNLIKE * min(seconds):
         return False
     return len(shape := shapes.pop()) == 1 and shape[0] > 1
 

@@ -58,6 +58,16 @@ def recorded(settings: msgspec.Struct) -> dict[str, Any]:
     return {name: value for name, value in settings_dict(settings).items() if (name, value) not in unset}
 
 
+def differences(settings: Mapping[str, Any], usual: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of the usual settings that have another value."""
+    return {name: value for name, value in settings.items() if value != usual.get(name, value)}
+
+
+def as_typed(value: Any) -> str:
+    """A setting's value as it is written after `-f`."""
+    return value if isinstance(value, str) else str(value).lower().removesuffix(".0")
+
+
 @cache
 def _added_defaults(settings: type[msgspec.Struct]) -> dict[str, Any]:
     return {field.name: field.default for field in msgspec.structs.fields(settings) if ADDED in get_args(field.type)}

@@ -12,8 +12,8 @@ from melmill.audio import RESAMPLERS
 from melmill.errors import SettingError
 from melmill.features.frontend.definition import Definition
 from melmill.features.frontend.presets import PRESETS
-from melmill.features.frontend.spelling import differences, spell
 from melmill.features.frontend.steps import Batching
+from melmill.features.request import spell
 from melmill.identify.comparison import Comparison, compare
 from melmill.identify.descent import Descent, variants
 from melmill.identify.evidence import MIN_FRAMES, Recording, View, read_recordings, read_views
@@ -167,7 +167,7 @@ def _plainest(result: Comparison) -> tuple[str, dict[str, Any], Comparison]:
 
     def needed(name: str) -> dict[str, Any]:
         """One clip's array says nothing about batches."""
-        changed = differences(PRESETS[name].definition, result.definition)
+        changed = result.definition.changes_from(PRESETS[name].definition)
         return {key: value for key, value in changed.items() if key not in Batching.__struct_fields__}
 
     def tried(name: str, settings: dict[str, Any]) -> Comparison:

@@ -65,6 +65,8 @@ def test_what_is_not_a_model_is_named(tmp_path, monkeypatch):
     refused("nobody/nothing", r"nobody/nothing is not a folder and cannot be fetched .*no route.*local folder")
     refused(tmp_path / "absent", "absent does not exist")
     refused(tmp_path, "cannot read .*config.json")
+    (tmp_path / "config.json").write_text("[" * 100_000)
+    refused(tmp_path, "must be JSON")
     (tmp_path / "config.json").write_text("{}")
     refused(tmp_path / "config.json", "is a file")
     refused(tmp_path, "lacks model.safetensors or pytorch_model.bin")

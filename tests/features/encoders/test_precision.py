@@ -6,7 +6,7 @@ from support import noise, write_audio
 from torch import backends
 
 import melmill
-from melmill.features.encoders import weights
+from melmill.features.encoders import loaded
 
 pytestmark = pytest.mark.skipif(not hasattr(backends, "fp32_precision"), reason="needs PyTorch 2.9")
 
@@ -35,7 +35,7 @@ def test_the_callers_precision_neither_reaches_the_values_nor_changes(small_mode
     features = [f"ppg:model={small_model('WhisperModel')[1]}", f"hubert:model={small_model('HubertModel')[1]}"]
 
     def values(name):
-        monkeypatch.setattr(weights, "_LOADED", {})  # so that loading is tried too
+        monkeypatch.setattr(loaded, "_LOADED", {})  # so that loading is tried too
         before = settings()
         assert not melmill.build(tmp_path / "corpus", tmp_path / name, features, jobs=1).failed
         assert settings() == before

@@ -75,6 +75,7 @@ def test_interpolation_is_straight_in_log_frequency_and_flat_at_the_ends():
     [
         (np.zeros((2, 99)), {}, "mono"),
         (np.zeros(99, np.int16), {}, "divide"),
+        ((np.zeros(99), RATE), {}, "melmill.load returns"),
         (np.zeros(99), {"hop_length": 0}, "hop_length"),
         (np.zeros(99), {"fmin": 0}, "fmin"),
         (np.zeros(99), {"fmin": 1200}, "below fmax"),

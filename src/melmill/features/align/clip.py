@@ -15,12 +15,14 @@ from melmill.features.align.pieces import Piece, pieces
 from melmill.features.pronounce import Spoken
 
 _SENTENCE = 15 * FRAME_RATE  # a longer clip has more chances of a poor stretch, and is allowed more
+_ALLOWANCE = 0.25  # of each limit, for each e-fold of length beyond that
+_THROUGHOUT = 0.6  # the share of the speech past which a whole text is wrong, and not a part of it
 _QUOTED = 8  # words
 
 
 def align_clip(model: Model, frames: np.ndarray, spoken: list[Spoken]) -> tuple[list[Word], dict[str, Any]]:
     """The words, and the worst mismatch: its score, which is over 1 for a wrong transcript, start, end and reason."""
-    allowance = 1 + 0.25 * math.log(max(1, len(frames) / _SENTENCE))
+    allowance = 1 + _ALLOWANCE * math.log(max(1, len(frames) / _SENTENCE))
     misfit_limit, unsaid_limit = (allowance * limit for limit in model.limits)
     words: list[Word] = []
     worst: dict[str, Any] = {"score": -1.0}
@@ -58,7 +60,7 @@ def _timed_words(piece: Piece, path: Path, spoken: list[Spoken]) -> list[Word]:
 
 def _is_throughout(found: Mismatch, piece: Piece) -> bool:
     words = piece.path.words
-    return bool(np.sum(words[found.start : found.stop] >= 0) > 0.6 * np.sum(words >= 0))
+    return bool(np.sum(words[found.start : found.stop] >= 0) > _THROUGHOUT * np.sum(words >= 0))
 
 
 def _reason(found: Mismatch, piece: Piece, path: Path, spoken: list[Spoken], when: str) -> str:

@@ -2,7 +2,6 @@
 
 import heapq
 import logging
-import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -18,7 +17,7 @@ from melmill.errors import ClipError, CorpusError, MelmillError, SettingError
 from melmill.features.align.clip import align_clip
 from melmill.features.align.frames import FRAME_RATE, SAMPLE_RATE, hear
 from melmill.features.align.model import read_model, starting_model
-from melmill.features.align.training import Utterance, is_english, train
+from melmill.features.align.training import Utterance, has_english_phones, train
 from melmill.features.contract import AudioInput, Feature, Item, Layout
 from melmill.features.pronounce import Pronouncer, PronounceSettings, Spoken
 from melmill.features.pronounce.pronouncer import ENGLISH
@@ -114,7 +113,7 @@ class Align(AlignmentFeature):
         if self.settings.model:
             return []
         with_text = (clip for clip in corpus.clips if clip.text)
-        return heapq.nsmallest(_SAMPLE_CLIPS, with_text, key=lambda clip: zlib.crc32(clip.id.encode(errors="replace")))
+        return heapq.nsmallest(_SAMPLE_CLIPS, with_text, key=Clip.lot)
 
     def fit(self, items: Iterator[Item]) -> bytes:
         if self.settings.model:
@@ -129,13 +128,14 @@ class Align(AlignmentFeature):
                 seconds += len(utterances[-1].frames) / FRAME_RATE
             if seconds >= _SAMPLE_SECONDS:
                 break
-        if seconds < _LEAST_SECONDS and not is_english(utterances):
+        english = has_english_phones(utterances)
+        if seconds < _LEAST_SECONDS and not english:
             raise CorpusError(
                 f"{int(seconds)} s of transcribed audio is too little to train the aligner on: phones other than "
                 f"English's ARPAbet take {_LEAST_SECONDS} s. Add clips, or give align model=OTHER_STORE"
             )
         logging.getLogger("melmill").info(f"Training the aligner on {len(utterances):,} clips ({seconds:,.0f} s)")
-        if seconds < _JUDGING_SECONDS and not is_english(utterances):
+        if seconds < _JUDGING_SECONDS and not english:
             logging.getLogger("melmill").warning(
                 f"With under {_JUDGING_SECONDS} s of speech the aligner may miss wrong transcripts. Check them by ear, "
                 "or give align model=OTHER_STORE"

@@ -13,6 +13,7 @@ WIDTH = 3 * CEPSTRA
 _BANDS = 26
 _STEADY = 30 * FRAME_RATE  # in a longer clip the speaker or the level may change
 _RANGE = 10**-5.5  # 55 dB under the loud frames, all silence sounds alike
+_SPEECH = 0.3  # of the way from the quiet frames to the loud ones, where speech begins
 # Background is 8 blocks of 5 frames that vary far less than the clip's speech does, and are 7 dB under it.
 _BLOCK, _BLOCKS, _BACKGROUND_VARIANCE, _BACKGROUND_LEVEL = 5, 8, 0.09, -12.0
 
@@ -51,7 +52,7 @@ def hear(samples: np.ndarray) -> np.ndarray:
     mel += _RANGE * _extremes(mel.mean(axis=1))[1] + np.float32(1e-30)
     cepstra = dsp.hmm.best_products(np.log(mel, out=mel), cosines, CEPSTRA)
     quiet, loud = _extremes(cepstra[:, 0])
-    speech = cepstra[:, 0] >= quiet + 0.3 * (loud - quiet)
+    speech = cepstra[:, 0] >= quiet + _SPEECH * (loud - quiet)
     cepstra -= cepstra[speech].mean(axis=0)
     if len(cepstra) > _STEADY:
         _remove_drift(cepstra, speech)

@@ -13,14 +13,14 @@ import numpy as np
 from melmill import dsp
 from melmill.features.align.model import SILENCE, STATES
 
-Variants = tuple[tuple[int, ...], ...]  # a word's pronunciations, as the model's unit numbers
+UnitVariants = tuple[tuple[int, ...], ...]  # a word's pronunciations, as the model's unit numbers
 
 # Costs are in the unit of the scores: natural logarithms of likelihood.
 _PAUSE, _PAUSE_FRAMES = 12.0, 5  # so that the closure of a stop is not taken for a pause
 _HURRY = 12.0  # leaving out one of a phone's states
-_OTHER_SPEECH = 30.0
+_OTHER_SPEECH = 30.0  # starting on speech that the text lacks
 _NEXT_PHONE = 4.0  # where any phone may follow any other
-_BEAM = 130.0
+_BEAM = 130.0  # behind the best path, past which one is given up
 
 _NO_FRAME = -1
 _GAP, _OTHER, _PASSING = -1, -2, -3  # in place of a phone's number
@@ -55,7 +55,7 @@ class Path(NamedTuple):
 
 
 class Graph:
-    def __init__(self, words: Sequence[Variants], state_count: int) -> None:
+    def __init__(self, words: Sequence[UnitVariants], state_count: int) -> None:
         blocks = [_block(word, state_count, index in (0, len(words))) for index, word in enumerate([(), *words])]
         table = np.concatenate(blocks)
         self._states, self._phones = table[:, 0].astype(np.int32), table[:, 1].astype(np.int32)
@@ -113,7 +113,7 @@ class _Nodes:
 
 
 @lru_cache(8192)
-def _block(variants: Variants, state_count: int, at_edge: bool) -> np.ndarray:
+def _block(variants: UnitVariants, state_count: int, at_edge: bool) -> np.ndarray:
     """A word and the gap after it. It is entered from the node before it, and left by its last."""
     nodes, ends, phone, never = _Nodes(), [], 0, -float(dsp.hmm.NEVER)
     for variant in variants:

@@ -11,7 +11,7 @@ import numpy as np
 from melmill import dsp
 from melmill.errors import ClipError
 from melmill.features.align.frames import FRAME_RATE, change
-from melmill.features.align.graph import Graph, Passing, Path, Variants, any_phones
+from melmill.features.align.graph import Graph, Passing, Path, UnitVariants, any_phones
 from melmill.features.align.model import SILENCE, Model
 
 _WINDOW = 30 * FRAME_RATE  # a longer clip is cut,
@@ -29,7 +29,7 @@ class Piece:
     """A stretch of a clip's frames, from `start`, and the words that are said in it, from `first_word`."""
 
     def __init__(
-        self, frames: np.ndarray, scores: np.ndarray, words: Sequence[Variants], start: int = 0, first_word: int = 0
+        self, frames: np.ndarray, scores: np.ndarray, words: Sequence[UnitVariants], start: int = 0, first_word: int = 0
     ) -> None:
         self.frames, self.scores, self.words, self.start, self.first_word = frames, scores, words, start, first_word
 
@@ -76,7 +76,7 @@ class Piece:
         return firsts, begins[firsts], starts
 
 
-def pieces(model: Model, frames: np.ndarray, words: Sequence[Variants]) -> Iterator[Piece]:
+def pieces(model: Model, frames: np.ndarray, words: Sequence[UnitVariants]) -> Iterator[Piece]:
     """A clip in order, cut between words. Each cut is found by following the text on from the one before."""
     start = first = 0
     before = list(accumulate((len(word[0]) for word in words), initial=0))  # phones

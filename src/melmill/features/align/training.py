@@ -11,13 +11,15 @@ import numpy as np
 
 from melmill.errors import ClipError
 from melmill.features.align.frames import WIDTH
-from melmill.features.align.graph import Variants
+from melmill.features.align.graph import UnitVariants
 from melmill.features.align.mismatch import misfit, speechless
 from melmill.features.align.model import DIMENSIONS, GAUSSIANS, SILENCE, STATES, Model
 from melmill.features.align.pieces import pieces
 from melmill.features.align.sounds import ENGLISH, most_like, unit_of
+from melmill.features.pronounce.lookup import Variants
 
 _ROUNDS, _MOST_ROUNDS = 4, 10  # the first is enough for English that is much like the starting model's
+_SETTLED = 0.75  # the share of pieces that must fit by then
 _VAGUENESS = 0.6  # how far each vowel of another language starts towards the mean of all
 # Until its phones are learnt, another language's syllables may fit a pause best, which would then learn them.
 _EARLY_ROUNDS, _LOUDEST_EARLY_PAUSE = 6, -16.0
@@ -35,9 +37,9 @@ _TRIED, _MANY = 40, 0.25  # clips; and the share of them that fit better jumbled
 
 class Utterance(NamedTuple):
     frames: np.ndarray
-    words: Sequence[tuple[tuple[str, ...], ...]]  # each word's variants
+    words: Sequence[Variants]
 
-    def numbered(self, model: Model) -> list[Variants]:
+    def numbered(self, model: Model) -> list[UnitVariants]:
         return list(map(model.numbered, self.words))
 
 
@@ -56,14 +58,14 @@ def units_in(utterances: Sequence[Utterance]) -> list[str]:
     return sorted(units, key=lambda unit: (-units[unit], unit))[:_MOST_UNITS]
 
 
-def is_english(utterances: Sequence[Utterance]) -> bool:
-    """Whether the phones are the starting model's own."""
+def has_english_phones(utterances: Sequence[Utterance]) -> bool:
+    """Those are the starting model's own."""
     return set(units_in(utterances)).issubset(ENGLISH)
 
 
 def train(utterances: Sequence[Utterance], start: Model) -> Model:
     """A model that stays close to `start` in whatever the utterances say little about."""
-    usual, english = 0.0, is_english(utterances)
+    usual, english = 0.0, has_english_phones(utterances)
     prior = start.with_units(units_in(utterances))
     model = prior = prior if english else _with_vague_vowels(prior)
     texts = [one.numbered(model) for one in utterances]
@@ -82,7 +84,7 @@ def train(utterances: Sequence[Utterance], start: Model) -> Model:
             break
         usual = float(np.median([part.misfit for part in likely]))
         model = learn([part for part in likely if part.misfit <= _DOUBTFUL * max(usual, _USUAL_MISFIT)], model, prior)
-        if english and turn + 1 >= _ROUNDS and len(likely) > 0.75 * len(found):
+        if english and turn + 1 >= _ROUNDS and len(likely) > _SETTLED * len(found):
             break
     lenience = float(np.clip(np.sqrt(usual / _USUAL_MISFIT), 1, _MOST_LENIENCE))
     return replace(
@@ -101,7 +103,7 @@ def _jumbled_share(model: Model, utterances: Sequence[Utterance]) -> float:
     return sum(better) / max(len(better), 1)
 
 
-def _fit(model: Model, frames: np.ndarray, words: Sequence[Variants]) -> float:
+def _fit(model: Model, frames: np.ndarray, words: Sequence[UnitVariants]) -> float:
     return sum(float(piece.path.gains.sum()) for piece in pieces(model, frames, words))
 
 
@@ -114,7 +116,7 @@ def _with_vague_vowels(model: Model) -> Model:
     return replace(model, means=means.reshape(model.means.shape))
 
 
-def label(model: Model, frames: np.ndarray, words: Sequence[Variants]) -> list[Labelled]:
+def label(model: Model, frames: np.ndarray, words: Sequence[UnitVariants]) -> list[Labelled]:
     """Each frame's state, in as many of a clip's pieces as can be aligned."""
     found = []
     with suppress(ClipError):

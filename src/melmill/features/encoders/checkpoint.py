@@ -1,5 +1,6 @@
 """Finding a model's files by hub name or folder, and naming them by their content. Nothing here imports torch."""
 
+import hashlib
 import json
 import logging
 import os
@@ -67,9 +68,9 @@ def read_json(path: Path) -> dict[str, Any]:
     """One of a model's settings files."""
     try:
         settings = json.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, RecursionError) as error:
         problem = error.strerror if isinstance(error, OSError) else error
-        raise SettingError(f"cannot read {path} ({problem}); use a model as save_pretrained writes it") from None
+        raise SettingError(f"cannot read {path} ({problem}); it must be JSON, as save_pretrained writes it") from None
     if not isinstance(settings, dict):
         raise SettingError(f"{path} is not a JSON object; use a model as save_pretrained writes it")
     return settings
@@ -107,16 +108,14 @@ def file_digest(path: Path) -> str:
         with suppress(OSError):
             return note.read_text()
         settled = time.time() - status.st_ctime > _SETTLED_SECONDS
-        hasher = xxhash.xxh3_128()
         with path.open("rb") as file:
-            while block := file.read(1 << 20):
-                hasher.update(block)
+            digest = hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
     except OSError as error:
         raise SettingError(f"cannot read the weights {path}: {error.strerror}") from None
     if settled:
         with suppress(OSError), atomic_file(note) as output:  # a read-only home only costs time
-            output.write(hasher.hexdigest().encode())
-    return hasher.hexdigest()
+            output.write(digest.encode())
+    return digest
 
 
 def _weight_files(folder: Path, formats: Sequence[str]) -> tuple[Path, ...]:

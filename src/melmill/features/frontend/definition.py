@@ -1,12 +1,14 @@
 """The settings of all steps under their flat names, and what one step demands of another."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
+from msgspec.structs import asdict
 
 from melmill.errors import SettingError
 from melmill.features.frontend import steps
+from melmill.features.settings import as_typed, differences
 
 Step = TypeVar("Step", bound=msgspec.Struct)
 
@@ -55,6 +57,10 @@ class Definition(_Flat, frozen=True):
         """The settings of one step alone."""
         return kind(**{name: getattr(self, name) for name in kind.__struct_fields__})
 
+    def changes_from(self, base: "Definition") -> dict[str, Any]:
+        """The settings that turn `base` into this."""
+        return differences(asdict(self), asdict(base))
+
     def __post_init__(self) -> None:
         for kind in _STEPS:
             self.step(kind)  # which checks itself
@@ -76,7 +82,7 @@ class Definition(_Flat, frozen=True):
         if uses_peak and (self.n_mfcc or self.normalize):
             yield "n_mfcc and normalize need dynamic_range=none and relative=false"
         if not self.spectrum:
-            needs = [f"{name}={str(value).lower()}" for name, value in _PLAIN.items() if getattr(self, name) != value]
+            needs = [f"{name}={as_typed(value)}" for name, value in _PLAIN.items() if getattr(self, name) != value]
             if needs:
                 yield f"spectrum=false cuts the samples into rows of hop_length, and needs {','.join(needs)}"
             if self.normalize and self.hop_length > 1:

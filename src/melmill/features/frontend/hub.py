@@ -1,6 +1,5 @@
 """A model's front end, read from the settings that transformers saved beside it. Neither that nor torch is imported."""
 
-import json
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -9,12 +8,13 @@ import msgspec
 
 from melmill.errors import SettingError
 from melmill.extras import require
+from melmill.features.encoders.checkpoint import read_json
 from melmill.features.frontend.definition import Definition
 from melmill.features.frontend.extractor import FrontEnd
 from melmill.features.frontend.hub_extractors import EXTRACTORS, WAVEFORM_MODELS, Extractor
 from melmill.features.frontend.hub_processors import BY_MODEL_TYPE, Unlike, as_called
 from melmill.features.frontend.presets import PRESETS
-from melmill.features.frontend.spelling import differences, spell
+from melmill.features.request import spell
 
 _PROCESSOR, _PREPROCESSOR = "processor_config.json", "preprocessor_config.json"
 _CONFIG = "config.json"
@@ -86,10 +86,10 @@ def _fetch(model: str) -> dict[str, Path]:
 
 def _read_settings(files: dict[str, Path]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The extractor's settings and the processor's. As in transformers, those nested in the processor's come first."""
-    processor = _read_json(files[_PROCESSOR]) if _PROCESSOR in files else {}
+    processor = read_json(files[_PROCESSOR]) if _PROCESSOR in files else {}
     settings = processor.get("feature_extractor", processor.get("audio_processor"))
     if settings is None and _PREPROCESSOR in files:
-        settings = _read_json(files[_PREPROCESSOR])
+        settings = read_json(files[_PREPROCESSOR])
     if not isinstance(settings, dict):
         raise SettingError(
             f"there is no {_PREPROCESSOR}, and no feature extractor in a {_PROCESSOR}; name a speech model whose"
@@ -97,22 +97,11 @@ def _read_settings(files: dict[str, Path]) -> tuple[dict[str, Any], dict[str, An
         )
     name = processor.get("processor_class") or settings.get("processor_class")
     if not (name and "feature_extractor_type" in settings) and _CONFIG in files:
-        config = _read_json(files[_CONFIG])
+        config = read_json(files[_CONFIG])
         name = name or config.get("processor_class") or BY_MODEL_TYPE.get(str(config.get("model_type")))
         if str(config.get("model_type")) in WAVEFORM_MODELS:
             settings = {"feature_extractor_type": "Wav2Vec2FeatureExtractor"} | settings
     return settings, processor | {"processor_class": name}
-
-
-def _read_json(path: Path) -> dict[str, Any]:
-    try:
-        settings = json.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError, RecursionError) as error:
-        problem = error.strerror if isinstance(error, OSError) else error
-        raise SettingError(f"cannot read {path.name} ({problem}); it must be JSON in UTF-8") from None
-    if not isinstance(settings, dict):
-        raise SettingError(f"{path.name} is not a JSON object; use it as save_pretrained writes it")
-    return settings
 
 
 def translate(settings: dict[str, Any], processor: dict[str, Any]) -> Definition:
@@ -148,7 +137,7 @@ def translate(settings: dict[str, Any], processor: dict[str, Any]) -> Definition
 
 def _spelled(definition: Definition) -> str:
     """The definition as the preset that needs the fewest settings."""
-    ways = {name: differences(preset.definition, definition) for name, preset in PRESETS.items()}
+    ways = {name: definition.changes_from(preset.definition) for name, preset in PRESETS.items()}
     return spell(*min(ways.items(), key=lambda way: len(way[1])))
 
 

@@ -8,7 +8,6 @@ import msgspec
 from melmill.errors import SettingError
 from melmill.features.frontend.definition import Definition
 from melmill.features.frontend.hub_extractors import EXTRACTORS, Extractor
-from melmill.features.frontend.spelling import differences
 from melmill.features.frontend.steps import Loading
 
 _BEFORE_EXTRACTING = set(Loading.__struct_fields__) - {"sample_rate"}
@@ -33,7 +32,7 @@ def _nearest(kind: type[Extractor], d: Definition) -> tuple[list[str], dict[str,
         extractor = msgspec.convert(settings, kind)
         for refusal in extractor.refusals():
             raise SettingError(refusal)
-        return [key for key in differences(extractor.definition(), d) if key not in _BEFORE_EXTRACTING]
+        return [key for key in d.changes_from(extractor.definition()) if key not in _BEFORE_EXTRACTING]
 
     best: dict[str, Any] = {}
     for key, value in _guesses(d) * 2:  # one may help only after another

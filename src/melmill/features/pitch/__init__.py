@@ -5,12 +5,11 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from melmill.errors import SettingError
+from melmill.audio.samples import as_samples
 from melmill.features.contract import Grid
 from melmill.features.pitch.settings import Tracking
 from melmill.features.pitch.stream import PitchStream, check, hop_frames
 from melmill.features.settings import with_settings
-from melmill.tensors import from_tensor
 
 
 def pitch(
@@ -67,10 +66,5 @@ def pitch(
     settings = with_settings(Tracking(), given | {"sample_rate": rate, "hop_length": hop_length}, "pitch")
     rate, hop_length = settings.sample_rate, settings.hop_length
     check(settings, rate)
-    samples = np.asarray(from_tensor(samples))
-    if samples.ndim != 1:
-        raise SettingError(f"pitch: samples must be mono, of shape (n,), not {samples.shape}; melmill.load gives that")
-    if samples.dtype.kind != "f":
-        raise SettingError(f"pitch: samples must be floats, not {samples.dtype}; divide 16-bit audio by 32768")
     stream = PitchStream(settings, rate, Grid(rate / hop_length), partial(hop_frames, hop_length))
-    return stream.whole(samples.astype(np.float32, copy=False))
+    return stream.whole(as_samples(samples))

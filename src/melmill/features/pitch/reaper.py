@@ -86,5 +86,4 @@ def _stop_idle() -> None:
         _stop(_idle.pop())
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_idle.clear)  # a forked loader must not share its parent's pipes
+os.register_at_fork(after_in_child=_idle.clear)  # a forked loader must not share its parent's pipes

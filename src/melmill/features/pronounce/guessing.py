@@ -17,7 +17,8 @@ _MOST_LETTERS, _MOST_PHONES = 120, 200  # the commonest; they bound the table of
 _MOST_WORDS, _LONGEST_WORD = 150_000, 30
 _ROUNDS, _ROUND_WORDS = 4, 6000  # of matching letters with phones
 _DISCOUNTS = np.array([0, 0.8, 1.2, 1.5])  # taken from counts of 1, 2, and more
-_BEAM = 16
+_BEAM = 16  # guesses that are kept after each letter
+_STRESS_COST = 6.0  # in natural logarithms of likelihood, for each main stress too many or too few
 
 
 class _Level(NamedTuple):
@@ -94,7 +95,7 @@ def _is_stressed(phone: str) -> bool:
 
 def _stress_cost(stresses: np.ndarray) -> np.ndarray:
     """A word has one main stress, which is further than an n-gram sees."""
-    return 6.0 * np.abs(stresses - 1)
+    return _STRESS_COST * np.abs(stresses - 1)
 
 
 def _numbered(items: Sequence[str], most: int) -> tuple[list[str], np.ndarray, np.ndarray]:

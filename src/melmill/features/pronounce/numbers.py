@@ -1,13 +1,12 @@
 """Numbers in English words. inflect would do most of this, but takes longer to import than a corpus takes to align."""
 
-_SMALL = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen"
-_NAMES = dict(enumerate(f"{_SMALL} seventeen eighteen nineteen".split()))
-_NAMES |= zip(
-    range(20, 100, 10), ["twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"], strict=True
-)
+_WORDS = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
+    seventeen eighteen nineteen twenty thirty forty fifty sixty seventy eighty ninety"""
+_NAMES = dict(zip([*range(20), *range(20, 100, 10)], _WORDS.split(), strict=True))
 _SCALES = {10**12: "trillion", 10**9: "billion", 10**6: "million", 1000: "thousand", 100: "hundred"}
 _ORDINALS = {"one": "first", "two": "second", "three": "third", "five": "fifth", "eight": "eighth"}
 _ORDINALS |= {"nine": "ninth", "twelve": "twelfth"}
+_PARTS = {2: ("half", "halves"), 4: ("quarter", "quarters")}
 _LONGEST = 15  # digits, with separators; longer numbers are read digit by digit
 _LONGEST_BARE = 9  # and without
 
@@ -47,9 +46,7 @@ def plural(words: str) -> str:
 
 
 def fraction(above: str, below: str) -> str:
-    one, many = {2: ("half", "halves"), 4: ("quarter", "quarters")}.get(
-        int(below), (ordinal(below), f"{ordinal(below)}s")
-    )
+    one, many = _PARTS.get(int(below)) or (ordinal(below), f"{ordinal(below)}s")
     return f"{quantity(above)} {one if int(above) == 1 else many}"
 
 

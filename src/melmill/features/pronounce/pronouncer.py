@@ -2,7 +2,6 @@
 
 import heapq
 import logging
-import zlib
 from collections.abc import Callable, Iterable
 from difflib import SequenceMatcher
 from functools import cached_property, lru_cache
@@ -17,9 +16,9 @@ from melmill.features.pronounce import espeak
 from melmill.features.pronounce.dictionary import ARPABET, Phones, cmudict_path, content_hash, read_dictionary
 from melmill.features.pronounce.language import is_english, is_foreign
 from melmill.features.pronounce.lookup import EnglishLookup, Entry, Lookup, Variants, is_arpabet
+from melmill.features.pronounce.marks import strongest_mark
 from melmill.features.pronounce.script import letters, lower, speech_of, tokens, unspaced_script
 from melmill.features.pronounce.written import spelled_out
-from melmill.features.prosody.transcript import strongest_mark
 
 ENGLISH, LETTERS = "arpabet", "letters"
 _VERSION = 1  # raise it whenever the same text would get other words or phones
@@ -65,7 +64,7 @@ class Pronouncer:
 
     def for_corpus(self, clips: Iterable[Clip]) -> "Pronouncer":
         """The pronouncer that suits these clips. A corpus is read one way, so that its phones are one set."""
-        sample = heapq.nsmallest(_SAMPLE, (clip for clip in clips if clip.text), key=_scattered)
+        sample = heapq.nsmallest(_SAMPLE, (clip for clip in clips if clip.text), key=Clip.lot)
         scripts = [script for clip in sample if (script := unspaced_script(clip.text or ""))]
         if 2 * len(scripts) > len(sample) and not self.settings.dictionary:
             raise SettingError(_needs_dictionary("Japanese" if "Japanese" in scripts else scripts[0]))
@@ -161,10 +160,6 @@ class Pronouncer:
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in self.__dict__.items() if name not in ("_lookup", "_entries")}
-
-
-def _scattered(clip: Clip) -> int:
-    return zlib.crc32(clip.id.encode(errors="replace"))
 
 
 def _needs_dictionary(script: str) -> str:

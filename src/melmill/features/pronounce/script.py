@@ -6,8 +6,8 @@ from collections.abc import Container
 from functools import cache
 
 from melmill.corpus.normal_form import normalised
-from melmill.features.prosody.respelling import HAN
 
+HAN = "[\u3400-\u4dbf\u4e00-\u9fff\U00020000-\U000323af]"
 # Scripts without spaces between words, whose characters say too little of the sound.
 _UNSPACED = {
     "Japanese": "[\u3041-\u30fa\u30fc-\u30ff]",

@@ -11,7 +11,7 @@ from melmill.features.pronounce.numbers import digits, fraction, number, ordinal
 
 
 def _table(entries: str) -> dict[str, str]:
-    return {short: long.replace("_", " ") for short, long in (entry.split("=") for entry in entries.split())}
+    return {short: long.replace("_", " ") for short, long in (entry.rsplit("=", 1) for entry in entries.split())}
 
 
 _ANYWHERE = _table("mr=mister mrs=missus messrs=messieurs vs=versus")
@@ -36,9 +36,7 @@ _UNITS = _table(
 _PLURALS = _table("foot=feet penny=pence yen=yen")
 _MONEY = {"$": ("dollar", "cent"), "£": ("pound", "penny"), "€": ("euro", "cent"), "¥": ("yen", ""), "₹": ("rupee", "")}
 _SCALES = _table("k=thousand m=million b=billion bn=billion")
-_SIGNS = _table("%=percent &=and +=plus @=at ×=times ÷=divided_by ±=plus_or_minus §=section °=degrees") | {
-    "=": "equals"
-}
+_SIGNS = _table("%=percent &=and +=plus @=at ×=times ÷=divided_by ±=plus_or_minus §=section °=degrees ==equals")
 _COMPARISONS = _table("<=less_than >=greater_than ≤=at_most ≥=at_least")
 _MONTHS = "January February March April May June July August September October November December"
 _MONTH_NAMES = {name[:3]: name for name in _MONTHS.split()}

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from anyascii import anyascii
 
-HAN = "[\u3400-\u4dbf\u4e00-\u9fff\U00020000-\U000323af]"
 _SIGN = "[%‰&$£€¥°+=§〇]"
 NUMBER = rf"(?:{_SIGN}\s?)?\d(?:[.,:/'’\s-]?\d)*(?:\s?{_SIGN})?|{_SIGN}"
 

@@ -12,13 +12,12 @@ from os.path import commonprefix
 
 from melmill.corpus.normal_form import normalised
 from melmill.errors import ClipError
+from melmill.features.pronounce.marks import marks_in
+from melmill.features.pronounce.script import HAN, speech_of
+from melmill.features.pronounce.written import spelled_out
 from melmill.features.prosody.english import clean_english, spell_numbers
-from melmill.features.prosody.respelling import HAN, NUMBER, Fitting
+from melmill.features.prosody.respelling import NUMBER, Fitting
 
-# Punctuation that is read as one of the usual marks, unless it is given as a mark itself.
-_ALIKE = {",": ";:，、；：،؛·", ".": "…。．।॥۔።։", "!": "！", "?": "？؟"}
-_READ_AS = {other: mark for mark, others in _ALIKE.items() for other in others}
-_DASH = re.compile(" (?:--|—) ")
 _OR_NONE = "or do without punctuation by giving alignment the setting text=false"
 
 
@@ -61,12 +60,6 @@ def marks_after(words: list[str], text: str, marks: str, *, aligned_text: bool =
     return [max(runs.pop(end, ""), key=marks.index, default="") for end in ends]
 
 
-def strongest_mark(punctuation: str, marks: str) -> str:
-    """The one of `marks` that a run of punctuation counts as, or ""."""
-    read_as, signs = _marks_in(punctuation, marks)
-    return max((read_as[sign] for sign in signs if sign in read_as), key=marks.index, default="")
-
-
 def _mismatch(words: list[str], index: int, written: str | None) -> ClipError:
     if index == len(words) and written is None:
         problem = "the aligned pinyin is not a reading of the text"
@@ -79,7 +72,7 @@ def _mismatch(words: list[str], index: int, written: str | None) -> ClipError:
 
 def _follow(fitting: Fitting, text: str, marks: str) -> tuple[list[str], str | None]:
     """Take `fitting` through a text. Returns the text's runs of marks, and the piece that did not fit, if any."""
-    read_as, text = _marks_in(text, marks)
+    read_as, text = marks_in(text, marks)
     signs = "|".join(map(re.escape, read_as)) or "(?!)"
     runs = []
     for number, han, run, other in re.findall(
@@ -110,9 +103,6 @@ def _readings(text: str, aligned_text: bool) -> Iterator[str]:
 
 def _as_pronounced(text: str, marks: str, wanted: str) -> dict[int, str] | None:
     """The runs of marks, if the words are those that melmill's own aligner makes of the text."""
-    from melmill.features.pronounce.script import speech_of  # which imports this module
-    from melmill.features.pronounce.written import spelled_out
-
     splits = (_split(reading, marks) for reading in (speech_of(text), spelled_out(speech_of(text))))
     return next((runs for letters, runs in splits if letters == wanted), None)
 
@@ -122,15 +112,9 @@ def _letters(text: str) -> str:
     return "".join(filter(str.isalnum, normalised(text, "NFKD").casefold().replace("ı", "i")))
 
 
-def _marks_in(text: str, marks: str) -> tuple[dict[str, str], str]:
-    """The mark that each sign is read as, and the text with a comma for each dash that stands for one."""
-    read_as = {other: mark for other, mark in _READ_AS.items() if mark in marks} | {mark: mark for mark in marks}
-    return read_as, _DASH.sub(",", text) if "," in marks and "—" not in marks else text
-
-
 def _split(text: str, marks: str) -> tuple[str, dict[int, str]]:
     """The letters of a text, and its runs of marks by the number of letters before them."""
-    read_as, text = _marks_in(text, marks)
+    read_as, text = marks_in(text, marks)
     pieces = re.split(f"([{re.escape(''.join(read_as))}])", text) if marks else [text]
     letters = [_letters(piece) for piece in pieces[::2]]
     runs: dict[int, str] = {}

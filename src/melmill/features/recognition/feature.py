@@ -2,7 +2,6 @@
 
 import heapq
 import logging
-import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -90,7 +89,7 @@ class Recognition(Feature):
 
     def sample(self, corpus: Corpus) -> Sequence[Clip]:
         def rank(clip: Clip) -> tuple[bool, int]:
-            return (clip.start or 0) > _NEAR, zlib.crc32(clip.id.encode(errors="replace"))
+            return (clip.start or 0) > _NEAR, clip.lot()
 
         # Of a long clip, only as much as settles its first window.
         clips, most = heapq.nsmallest(_SURVEYED, corpus.clips, key=rank), WINDOW / RATE + 1
