@@ -179,6 +179,8 @@ def test_what_cannot_work_says_what_to_write(spoken, tokenizer, tiny_whisper, tm
     model, args = tiny_whisper(), arguments(tmp_path)
     with pytest.raises(SettingError, match=r"import that from melmill\.torch"):
         transformers.Trainer(model, args, train_dataset=loader(spoken, max_clips=2)).train()
+    with pytest.raises(ValueError, match=r"data_collator=melmill\.torch\.DataCollator"):
+        transformers.Trainer(model, args, train_dataset=spoken).train()
     with pytest.raises(SettingError, match="transform="):
         Trainer(model, args, train_dataset=spoken, data_collator=list).train()
     with pytest.raises(SettingError, match="share them again"):
@@ -207,6 +209,9 @@ class Noting(lightning.LightningModule):
         self.checked.append(batch["id"])
         self.log("frames", batch["whisper_lengths"].float().mean(), sync_dist=True)
 
+    def predict_step(self, batch):
+        return batch["id"]
+
     def configure_optimizers(self):
         return torch.optim.SGD(self.parameters(), 0.1)
 
@@ -233,11 +238,30 @@ def test_lightning_resumes_from_any_checkpoint(spoken, tmp_path, when):
         assert fit(ckpt_path=tmp_path / f"step={step}.ckpt") == seen[step:]
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_lightning_predicts_with_a_loader_from_a_hook_or_not(spoken):
+    class Data(lightning.LightningDataModule):
+        def predict_dataloader(self):
+            return loader(spoken, max_clips=4, shuffle=False)
+
+    for data in Data(), Data().predict_dataloader():
+        assert flat(lightning.Trainer(**QUIET).predict(Noting(), data)) == sorted(spoken.ids)
+
+
+def test_fabric_keeps_a_restored_place(spoken):
+    plain, restored = loader(spoken, max_clips=4), loader(spoken, max_clips=4)
+    restored.load_state_dict(plain.state_dict() | {"epoch": 2, "done": 1})
+    plain.set_epoch(2)
+    batches = lightning.Fabric(accelerator="cpu").setup_dataloaders(restored)
+    seen, expected = ([batch["id"] for _ in range(2) for batch in each] for each in (batches, plain))
+    assert seen == expected[1:]
+
+
 def test_accelerate_moves_a_prepared_loaders_batches(spoken, monkeypatch):
-    monkeypatch.setattr(accelerate.Accelerator, "device", torch.device("meta"))
+    monkeypatch.setenv("ACCELERATE_TORCH_DEVICE", "meta")
     accelerator, batches = accelerate.Accelerator(cpu=True), loader(spoken, max_clips=4)
     assert not next(iter(batches))["whisper"]["input_features"].is_meta
-    assert accelerator.prepare(batches) is batches
+    assert accelerator.prepare(batches) is batches and batches.dataset[3]["id"] == spoken.ids[3]
     for each in batches, accelerator.skip_first_batches(batches, 1):
         assert next(iter(each))["whisper"]["input_features"].is_meta
 
@@ -245,7 +269,6 @@ def test_accelerate_moves_a_prepared_loaders_batches(spoken, monkeypatch):
 def with_accelerate(spoken, folder):
     accelerator = accelerate.Accelerator(cpu=True, gradient_accumulation_steps=2)
     batches, seen = accelerator.prepare(loader(spoken, max_clips=2)), {"epochs": [[], []], "synced": []}
-    accelerator.register_for_checkpointing(batches)
     for epoch in seen["epochs"]:
         for batch in batches:
             epoch.append(batch["id"])
@@ -258,6 +281,7 @@ def with_accelerate(spoken, folder):
     seen["restored"] = [batch["id"] for batch in batches]
     batches.set_epoch(1)
     seen["skipped"] = [batch["id"] for batch in accelerator.skip_first_batches(batches, 1)]
+    assert batches.state_dict().items() >= {"epoch": 2, "done": 0}.items()
     singles = accelerator.prepare(loader(spoken, max_clips=1, shuffle=False))
     return seen | {"gathered": [accelerator.gather_for_metrics(batch["id"]) for batch in singles]}
 

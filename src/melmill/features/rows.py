@@ -17,6 +17,17 @@ class Rows(np.ndarray):
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         return array[()] if return_scalar else array
 
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        try:
+            return super().__array_function__(function, types, args, kwargs)
+        except ValueError as error:
+            if function is np.stack:  # as the default collator of transformers does
+                error.add_note(
+                    "Clips' rows need padding, which their front end's `collate` does. For transformers' Trainer, give"
+                    " data_collator=melmill.torch.DataCollator(model, processor), or import Trainer from melmill.torch."
+                )
+            raise
+
     def __reduce_ex__(self, protocol: Any) -> Any:
         return with_samples, (np.asarray(self), self.samples)
 

@@ -1,20 +1,15 @@
-"""What accelerate sees of a loader: a `DataLoader` that it has already prepared.
+"""What makes a loader a `DataLoader` that accelerate and Lightning leave as it is.
 
-Nothing public does this, which is why the three properties here look at who is asking:
-
-- accelerate moves batches to its device, and ends gradient accumulation with the epoch, for a `DataLoader` only.
-- A real one is rebuilt from its parts, by accelerate and by Lightning, and the copy has lost the loader's state.
-- No batch sampler suits every rebuilding. `prepare` shares it out, so it must hold all ranks' batches, while Trainer
-  resumes with `skip_first_batches` alone, for which it must hold one rank's.
-
-Should accelerate change, batches stay on the CPU or `Epochs.drop_last` refuses; clips are not lost in silence.
+Either would otherwise build another from its parts, which would lose its place and share its batches out again.
+Lightning spares one whose sampler is a `DistributedSampler`. accelerate spares one with `_is_accelerate_prepared`, the
+only private name here; should that change, `Epochs.drop_last` refuses, so clips are not lost in silence.
 """
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from torch.utils.data import DataLoader
+from torch.utils.data import ConcatDataset, DataLoader, DistributedSampler
 
 from melmill.errors import SettingError
 from melmill.torch.batches import Draw
@@ -23,58 +18,71 @@ if TYPE_CHECKING:
     from melmill.torch.loading import Loader
 
 
-class Preparable:
-    _workers: Any  # the DataLoader within
-    _clips: Any
+class Preparable(DataLoader[Any]):
+    """Its work is done by a plain `DataLoader` within, whose options it shows as its own."""
 
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        """`isinstance` asks for this."""
-        return type(self) if _accelerates_locals() is None else type(self._workers)
+    _workers: DataLoader[Any]
+    use_stateful_dataloader = True  # so accelerate's `save_state` holds its place
 
-    @property
-    def dataset(self) -> Any:
-        """The store, or a mix's stores end to end."""
-        return self._clips if _accelerates_locals() is None else self._workers.dataset
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or not hasattr(workers := vars(self).get("_workers"), name):
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        return getattr(workers, name)
 
     @property
     def _is_accelerate_prepared(self) -> bool:
-        """`Accelerator.prepare` asks this first, which is how a loader learns of it."""
-        accelerator: Any = (_accelerates_locals() or {}).get("self")
-        if type(self._workers) is DataLoader and hasattr(accelerator, "device_placement"):
+        """`prepare` asks this first. From then on batches go to the device, and the last ends an accumulation."""
+        state = sys.modules.get("accelerate.state")
+        if state and state.is_initialized() and type(self._workers) is DataLoader:
             from accelerate.data_loader import prepare_data_loader
 
             self._workers = prepare_data_loader(
                 self._workers,
-                accelerator.device,
+                state.PartialState().device,
                 num_processes=1,
                 process_index=0,
-                put_on_device=accelerator.device_placement,
-                non_blocking=accelerator.non_blocking,
+                put_on_device=True,
+                non_blocking=self.pin_memory,
             )
-            self.use_stateful_dataloader = accelerator.use_stateful_dataloader
         return True
 
     @_is_accelerate_prepared.setter
     def _is_accelerate_prepared(self, value: bool) -> None:
         pass
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """`skip_first_batches` keeps the device only for an instance of accelerate's own class."""
+        inner = type(vars(self).get("_workers"))
+        return inner if inner.__module__.startswith("accelerate.") else type(self)
+
+
+class Clips:
+    """A loader's `dataset`: its store, or a mix's stores end to end."""
+
+    def __init__(self, stores: Sequence[Any]) -> None:
+        self._clips = stores[0] if len(stores) == 1 else ConcatDataset(stores)
+
     def __getattr__(self, name: str) -> Any:
-        """Such as `num_workers` and `sampler`, which `skip_first_batches` copies."""
-        if name.startswith("__") or not hasattr(workers := vars(self).get("_workers"), name):
-            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-        return getattr(workers, name)
+        return getattr(None if name.startswith("_") else self._clips, name)
+
+    def __len__(self) -> int:
+        return len(self._clips)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._clips[key]
+
+    def __getitems__(self, keys: Sequence[Any]) -> list[Any]:
+        """A loader's own draws pass through, since nothing is read until a batch's are together."""
+        return [key if isinstance(key, Draw | list) else self._clips[key] for key in keys]
 
 
 class Epochs:
-    """A loader's `batch_sampler`: where Lightning and Trainer look for `set_epoch`, and what accelerate skips in."""
+    """A loader's `batch_sampler`: where Trainer looks for `set_epoch`, and what accelerate skips in."""
 
     def __init__(self, owner: "Loader") -> None:
         self._owner, self.set_epoch = owner, owner.set_epoch
-
-    @property
-    def sampler(self) -> "Epochs":
-        return self
+        self.sampler = Shared(owner)
 
     @property
     def drop_last(self) -> bool:
@@ -90,9 +98,15 @@ class Epochs:
     def __iter__(self) -> Iterator[list[Draw]]:
         """A whole epoch, since whoever skips counts from its start."""
         yield from self._owner._begin(from_start=True)
+        self.set_epoch(self._owner.iteration)
 
 
-def _accelerates_locals() -> dict[str, Any] | None:
-    """Those of the function that is reading a property, or None if it is not accelerate's."""
-    caller = sys._getframe(2)
-    return caller.f_locals if caller.f_globals.get("__name__", "").startswith("accelerate.") else None
+class Shared(DistributedSampler[Any]):
+    """A loader's `sampler`, which says that ranks have their own batches already."""
+
+    def __init__(self, owner: "Loader") -> None:
+        self._owner = owner
+
+    def set_epoch(self, epoch: int) -> None:
+        """Never backwards: Fabric counts passes from 0, and would undo a place that was just restored."""
+        self._owner.set_epoch(max(epoch, self._owner.iteration))

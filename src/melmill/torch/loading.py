@@ -3,18 +3,18 @@
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xxhash
-from torch.utils.data import ConcatDataset, DataLoader, Dataset
+from torch.utils.data import DataLoader
 
 from melmill.augment.augmenter import Augmenter, columns_to_load
 from melmill.errors import MissingValueError, SettingError, unknown
 from melmill.store.reader import open
 from melmill.store.selection import Names, names_of
 from melmill.store.view import Store
-from melmill.torch.accelerated import Epochs, Preparable
+from melmill.torch.accelerated import Clips, Epochs, Preparable, Shared
 from melmill.torch.ahead import feeding
 from melmill.torch.batches import Batches, Draw
 from melmill.torch.checks import duration, training_positions, whole
@@ -141,7 +141,7 @@ def loader(
     plan |= {"crop_seconds": crop, "shuffle": bool(shuffle), "seed": seed, "by_length": None if by_length else False}
     clips = "; ".join(f"{len(each)}, {xxhash.xxh3_64_hexdigest(each.tobytes())}" for each in seconds)
     shares = {"clips": clips, "weights": None if weights is None else mix.counts}
-    return Loader(batches, _Jobs(sampler, mix), plan | shares, options, arguments | options)
+    return Loader(Clips(stores), _Parts(batches, _Jobs(sampler, mix), plan | shares, options, arguments | options))
 
 
 def _selected(source: Any, features: Names, split: Names, where: str | None) -> Store:
@@ -168,7 +168,7 @@ def _usable(store: Store, features: Names) -> Store:
 
 
 class Loader(Preparable):
-    """What `loader` returns. Each pass over it is the next epoch.
+    """The `DataLoader` that `loader` returns. Each pass over it is the next epoch.
 
     Attributes
     ----------
@@ -180,17 +180,15 @@ class Loader(Preparable):
         That of the pass under way, or else of the next.
     """
 
-    def __init__(
-        self, batches: Batches, jobs: "_Jobs", plan: dict[str, Any], options: dict[str, Any], arguments: dict[str, Any]
-    ) -> None:
+    def __init__(self, dataset: Any, parts: "_Parts", **_: Any) -> None:
+        """To predict, Lightning makes a loader again from its attributes, and adds samplers that it has no use for."""
+        self.parts, (batches, self._jobs, self._plan, options, self.arguments) = parts, parts
         self.stores, self.speaker_table = list(batches.stores), batches.collate.speakers.table()
-        self.arguments = arguments  # with which `loader` makes it again
         self.epoch = 0
         self._done = 0  # batches handed over; the workers are ahead of it
         self._begun = False
-        self._jobs, self._plan = jobs, plan
-        self._workers = DataLoader(_Draws(), **feeding(batches, jobs, options.get("num_workers")), **options)
-        self._clips = self.stores[0] if len(self.stores) == 1 else ConcatDataset(self.stores)  # type: ignore[arg-type]
+        self.dataset, self.sampler, self.batch_sampler = dataset, Shared(self), Epochs(self)  # type: ignore[assignment]
+        self._workers = DataLoader(dataset, **feeding(batches, self._jobs, options.get("num_workers")), **options)
 
     @property
     def iteration(self) -> int:
@@ -201,10 +199,6 @@ class Loader(Preparable):
     def repeated(self) -> int:
         """As for `BatchSampler`."""
         return self._jobs.batching.repeated
-
-    @property
-    def batch_sampler(self) -> Epochs:
-        return Epochs(self)
 
     def __len__(self) -> int:
         """The batches that each rank gets in a whole epoch."""
@@ -274,8 +268,9 @@ class _Jobs:
             yield list(map(Draw._make, draws[places].tolist()))
 
 
-class _Draws(Dataset[Draw]):
-    """Nothing is read until a batch's draws are together."""
-
-    def __getitem__(self, draw: Draw) -> Draw:
-        return draw
+class _Parts(NamedTuple):
+    batches: Batches
+    jobs: _Jobs
+    plan: dict[str, Any]  # what decides the batches
+    options: dict[str, Any]  # the workers'
+    arguments: dict[str, Any]  # with which `loader` makes it again
