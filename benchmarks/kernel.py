@@ -1,20 +1,23 @@
 """The log-mel kernel against its peers: one thread, a 10 s clip, through the public call.
 
 It runs twice, in fresh processes: compiled for this CPU, and for AVX2 only. The peers use the whole CPU both times.
+In each of several runs all take their turn, and a turn gives the median of its calls. Ranges are over those runs.
 """
 
 import math
 import os
 import subprocess
 import sys
+import time
 import warnings
 from functools import partial
 
 import numpy as np
-from common import QUICK, best_time, print_table, speech
+from common import QUICK, print_table, speech
 
 import melmill
 
+RUNS, TURN_SECONDS = (2, 0.02) if QUICK else (7, 0.2)
 AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": ""}
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 # Otherwise glibc hands the peers' large temporary arrays back to the system, and they fault them in on every call.
@@ -91,8 +94,22 @@ def hifigan_peers():
     return with_torch, with_librosa, with_transformers
 
 
-def peak_operations():
-    """Float32 operations a second in a loop of nothing but independent fused multiply-adds, each counted as two."""
+def usual_time(call):
+    call()
+    times = []
+    while len(times) < 3 or sum(times) < TURN_SECONDS:
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return np.median(times)
+
+
+def span(values, form):
+    return f"{min(values):{form}} to {max(values):{form}}"
+
+
+def peak_loop():
+    """A loop of nothing but independent fused multiply-adds, and its float32 operations, two for each."""
     import numba
 
     from melmill.dsp.simd import LANES, aligned, fma, load, store
@@ -107,7 +124,7 @@ def peak_operations():
         store(data, LANES, a + b + c + d + e + f + g + h + i + j)
 
     data, rounds = aligned(2 * LANES), 100_000
-    return 2 * 10 * LANES * rounds / best_time(lambda: spin(data, rounds))
+    return partial(spin, data, rounds), 2 * 10 * LANES * rounds
 
 
 def frame_operations(d):
@@ -120,21 +137,21 @@ def measure():
     from melmill.dsp.simd import LANES
 
     warnings.simplefilter("ignore")  # Gemma 4 has an empty filter
-    peak, table = peak_operations(), []
+    (spin, operations), peaks, table = peak_loop(), [], []
     for name, peers in {"whisper": whisper_peers(), "gemma4": gemma4_peers(), "hifigan": hifigan_peers()}.items():
         frontend = melmill.frontend(name)
         clip = speech(10, frontend.sample_rate)
         rows = frontend(clip)
         for peer in peers:  # they must be doing the same job
             assert np.abs(peer(clip)[:800] - rows[:800]).mean() < 1e-2, name
-        # Taking turns gives each the same chance of a quiet moment.
-        turns = [[best_time(partial(call, clip), 0.2) for call in (frontend, *peers)] for _ in range(1 if QUICK else 5)]
-        ours, *theirs = np.min(turns, axis=0)
-        share = frame_operations(frontend.definition) * len(rows) / ours / peak
-        times = (f"{1e3 * seconds:.3f}" for seconds in (ours, *theirs))
-        table.append([name, *times, f"{min(theirs) / ours:.1f}", f"{share:.0%}"])
+        calls = [spin, *(partial(call, clip) for call in (frontend, *peers))]
+        spun, ours, *theirs = np.transpose([[usual_time(call) for call in calls] for _ in range(RUNS)])
+        peaks.extend(operations / spun / 1e9)
+        shares = frame_operations(frontend.definition) * len(rows) / ours / (operations / spun)
+        times = [span(1e3 * ours, ".3f"), *(span(1e3 * seconds, ".2f") for seconds in theirs)]
+        table.append([name, *times, span(np.min(theirs, axis=0) / ours, ".1f"), span(shares, ".0%")])
     target = "AVX2 only" if "NUMBA_CPU_NAME" in os.environ else "this CPU"
-    print(f"Compiled for {target}: {LANES} lanes, with a multiply-add peak of {peak / 1e9:.0f} GFLOPS.\n")
+    print(f"Compiled for {target}: {LANES} lanes, with a multiply-add peak of {span(peaks, '.0f')} GFLOPS.\n")
     header = ["Preset", "melmill, ms", "torch.stft", "librosa", "transformers", "Times the fastest", "Share of peak"]
     print_table(header, table, ["numba", "torch", "librosa", "transformers"])
 

@@ -5,16 +5,19 @@ So two short functions give every radix, with its constants folded and its trivi
 """
 
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
-from melmill.dsp.simd import LANES, Vector, address, broadcast, read, write
+from melmill.dsp.simd import LANES, Vector, address, broadcast, call, read, write
 
 # A larger radix saves passes only while its points fit in the registers, of which AVX-512 has 32 and the others 16.
 RADICES = (2, 3, 4, 5, 8) if LANES == 16 else (2, 3, 4, 5)
+# Those that end the usual sizes, and so are worth the time that it takes to compile `last_pass_powers` for them.
+LAST_RADICES = tuple(radix for radix in RADICES if radix > 3)
 _FUSE = ("contract",)
 
 
@@ -151,6 +154,75 @@ def unrolled(radices: tuple[int, ...]) -> Any:
         return types.boolean(types.intp, data, twiddles, types.intp, types.intp, types.intp), emit
 
     return one_pass
+
+
+def _powers(builder: Any, here: _Complex, there: _Complex, cos: Any, sin: Any, eps: Any) -> list[Any]:
+    """The powers of the two bins of `fft.bin_pair`, rounded at just the same steps."""
+    add, sub, mul, (a, b, c, d) = builder.fadd, builder.fsub, builder.fmul, (part.value for part in (*here, *there))
+    fma = partial(call, builder, "fmuladd")
+    even_re, even_im, odd_re, odd_im = add(a, c), sub(b, d), add(b, d), sub(c, a)
+    re, im = fma(odd_re, cos, builder.fneg(mul(odd_im, sin))), fma(odd_re, sin, mul(odd_im, cos))
+    bins = (add(even_re, re), add(even_im, im)), (sub(even_re, re), sub(im, even_im))
+    return [fma(x, x, fma(y, y, eps)) for x, y in bins]
+
+
+def _last_pass_function(module: Any, vector: Any, index: Any, radix: int) -> Any:
+    """Group g of the last pass gives points g, g + groups and so on, whose mirror images are in group `groups` - g."""
+    pointer = vector.element.as_pointer()
+    kind = ir.FunctionType(ir.VoidType(), [pointer, pointer, index.as_pointer(), index, index, index, vector.element])
+    function = cgutils.get_or_insert_function(module, kind, f"fft_powers_{radix}_{vector.element}")
+    if function.is_declaration:
+        function.linkage = "linkonce_odr"
+        function.attributes.add("noinline")
+        data, twiddles, places, groups, top, magnitude, eps = function.args
+        builder = ir.IRBuilder(function.append_basic_block())
+        eps, half = broadcast(builder, eps, vector.count), builder.mul(groups, index(radix))
+
+        def put(place: Any, power: Any) -> None:
+            with builder.if_else(builder.trunc(magnitude, ir.IntType(1))) as (rooted, plain):
+                with rooted:
+                    write(builder, place, call(builder, "sqrt", power))
+                with plain:
+                    write(builder, place, power)
+
+        with cgutils.for_range(builder, builder.add(builder.lshr(groups, index(1)), index(1)), start=index(1)) as step:
+            pair = step.index, builder.sub(groups, step.index)
+            firsts = [builder.gep(data, [builder.load(builder.gep(places, [group]))]) for group in pair]
+            slots = [[builder.gep(first, [index(i * vector.count)]) for i in range(2 * radix)] for first in firsts]
+            parts = [[_Real(builder, read(builder, slot, vector)) for slot in own] for own in slots]
+            points = [_dft(list(map(_Complex, own[::2], own[1::2]))) for own in parts]
+            for j, side in (divmod(n, 2) for n in range(radix)):  # the bins in the lower half, from either group
+                k, mirror = builder.add(pair[side], builder.mul(groups, index(j))), radix - 1 - j
+                root = builder.gep(twiddles, [builder.add(k, k)])
+                cos, sin = (
+                    broadcast(builder, builder.load(builder.gep(root, [index(i)])), vector.count) for i in (0, 1)
+                )
+                low, high = _powers(builder, points[side][j], points[1 - side][mirror], cos, sin, eps)
+                with builder.if_then(builder.icmp_signed("<=", builder.sub(half, k), top)):
+                    put(slots[1 - side][2 * mirror], high)
+                put(slots[side][2 * j], low)
+        builder.ret_void()
+    return function
+
+
+@intrinsic
+def last_pass_powers(
+    typing: Any, radix: Any, data: Any, twiddles: Any, places: Any, groups: Any, top: Any, magnitude: Any, eps: Any
+) -> Any:
+    """Do all groups of the last pass but the first, and leave the power or magnitude of bin k at `places[k]`.
+
+    The points never leave the registers in between. Bins above `top` may be left out.
+    """
+    vector = Vector(data.dtype).llvm
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        index = args[0].type
+        arrays = [address(context, builder, signature.args[i], args[i], index(0)) for i in (1, 2, 3)]
+        for size in LAST_RADICES:
+            with builder.if_then(builder.icmp_signed("==", args[0], index(size))):
+                builder.call(_last_pass_function(builder.module, vector, index, size), [*arrays, *args[4:]])
+
+    return types.void(types.intp, data, twiddles, places, types.intp, types.intp, types.intp, data.dtype), emit
 
 
 unrolled_pass = unrolled(RADICES)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from melmill.dsp.butterflies import RADICES, unrolled_pass
+from melmill.dsp.butterflies import LAST_RADICES, RADICES, unrolled_pass
 from melmill.dsp.jit import inline
 from melmill.dsp.simd import BYTES, aligned, fma, lanes, load, splat, store
 
@@ -21,10 +21,11 @@ class Plan(NamedTuple):
     radices: np.ndarray
     twiddles: np.ndarray  # the untangling's, then each pass's, as real and imaginary parts
     places: np.ndarray  # where in the block each point of the complex transform ends up
+    left_out: int  # if not 0, the radix of the last pass, of which `last_pass_powers` does all but the first group
 
 
 @lru_cache(maxsize=64)
-def make_plan(size: int, dtype: Any = np.float32) -> Plan:
+def make_plan(size: int, dtype: Any = np.float32, for_powers: bool = False) -> Plan:
     """The plan for frames of `size` samples. Even sizes with no prime factor above 5 are the quick ones."""
     points = size if size % 2 else size // 2
     radices = _radices(points)
@@ -39,7 +40,8 @@ def make_plan(size: int, dtype: Any = np.float32) -> Plan:
         places += digit * span
     twiddles = np.exp(-2j * np.pi * np.concatenate(turns)).view(np.float64).astype(dtype)
     places = np.append(places, 0) * (2 * BYTES // twiddles.itemsize)
-    return Plan(size, np.array(radices, np.intp), twiddles, places)
+    left_out = radices[-1] if for_powers and radices and size % 2 == 0 and radices[-1] in LAST_RADICES else 0
+    return Plan(size, np.array(radices, np.intp), twiddles, places, left_out)
 
 
 def block_size(plan: Plan) -> int:
@@ -77,6 +79,8 @@ def transform(block: np.ndarray, plan: Plan) -> None:
     for i in range(len(plan.radices)):
         radix = plan.radices[i]
         count //= radix
+        if plan.left_out and count == 1:
+            groups = 1
         if not unrolled_pass(radix, block, plan.twiddles, offset, groups, count):
             _prime_pass(radix, block, plan.twiddles, offset, groups, count)
             offset += 2 * radix

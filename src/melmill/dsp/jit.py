@@ -14,10 +14,15 @@ from typing import Any
 import numba
 import xxhash
 from numba.core.caching import FunctionCache, IndexDataCacheFile, NullCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.runtime import rtsys
 
 _FOLDER = Path(__file__).parent
 _CHECKSUM_BYTES = 8
+
+# Called with the name of a kernel that is not in the cache, which is then searched again.
+before_compiling: Callable[[str], None] | None = None
 
 
 def jit(function: Callable[..., Any], **options: Any) -> Any:
@@ -26,7 +31,7 @@ def jit(function: Callable[..., Any], **options: Any) -> Any:
     Arithmetic is strict IEEE, and neither indices nor divisors are checked. Numba's lock makes a first call from
     several threads safe.
     """
-    kernel = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
+    kernel = _dispatcher(function, nogil=True, **options)
     try:
         kernel._cache = _DiskCache(function)
     except RuntimeError:  # neither the package's folder nor the user's cache is writable
@@ -41,8 +46,50 @@ def jit_in_place(function: Callable[..., Any]) -> Any:
 
 def inline(function: Callable[..., Any]) -> Any:
     """A part of a kernel, which only kernels can call. It cannot make or return an array."""
-    wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return numba.njit(function, error_model="numpy", forceinline=True, _nrt=False, **wrappers)
+    return _dispatcher(function, forceinline=True, _nrt=False, no_cpython_wrapper=True)
+
+
+def typed(kernel: Any, *arguments: Any) -> Callable[..., Any]:
+    """A kernel for just such arguments as these. It is quicker to call, because nothing checks that they are."""
+    return kernel.compile(tuple(map(numba.typeof, arguments)))
+
+
+def _dispatcher(function: Callable[..., Any], **options: Any) -> Any:
+    return numba.njit(function, error_model="numpy", no_cfunc_wrapper=True, pipeline_class=_Compiler, **options)
+
+
+class _Compiler(Compiler):
+    """Has LLVM optimise a kernel once, as a whole.
+
+    Numba would optimise each part three times, make machine code of it, and do all that again in every caller.
+    """
+
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        kind = _Part if self.state.flags.no_cpython_wrapper else _Kernel
+        self.state.library = kind(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
+        return super().compile_extra(function)
+
+
+class _Kernel(JITCodeLibrary):
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        passes, builder = self._codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
+
+
+class _Part(_Kernel):
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_specific(self) -> None:
+        self._finalized = True
+        self._get_module_for_linking()  # which keeps a copy for callers
+        for function in self.get_defined_functions():
+            function.linkage = "available_externally"
+        super()._finalize_specific()
 
 
 class _DiskCache(FunctionCache):
@@ -61,10 +108,17 @@ class _DiskCache(FunctionCache):
         self._choose_file(signature, context.codegen())
         # Numba would first import all that it needs to compile, SciPy included. Running needs only its runtime.
         rtsys.initialize(context)
+        if (compiled := self._read(signature, context)) is None:
+            _announce(f"Compiling the {self._source.stem.replace('_', ' ')} kernel for this CPU (once)")
+            if before_compiling:
+                context.refresh()  # so that a forked child need not import all that too
+                before_compiling(self._cache_file.name)
+                compiled = self._read(signature, context)
+        return compiled
+
+    def _read(self, signature: Any, context: Any) -> Any:
         with suppress(Exception):  # a file that cannot be used is compiled again
-            if (compiled := self._load_overload(signature, context)) is not None:
-                return compiled
-        _announce(f"Compiling the {self._source.stem.replace('_', ' ')} kernel for this CPU (once)")
+            return self._load_overload(signature, context)
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
@@ -83,7 +137,7 @@ class _CheckedFile(IndexDataCacheFile):
 
     def __init__(self, folder: str, name: str) -> None:
         super().__init__(folder, name, None)
-        self._path = Path(folder, f"{name}.nbc")
+        self.name, self._path = name, Path(folder, f"{name}.nbc")
 
     def save(self, key: Any, compiled: Any) -> None:
         content = self._dump(compiled)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from melmill.dsp.butterflies import last_pass_powers
 from melmill.dsp.fft import Plan, bin_pair, transform
 from melmill.dsp.jit import inline, jit_in_place
 from melmill.dsp.simd import (
@@ -182,7 +183,7 @@ def _shape(block: np.ndarray, steps: FrameSteps) -> Any:
 
 @inline
 def _spectrum(block: np.ndarray, plan: Plan, bank: Bank) -> None:
-    """Put the power or magnitude of bins k and size/2 - k in place of the two parts of point k."""
+    """Put the power or magnitude of bin k in place of point k. Bin size/2 takes the second half of point 0."""
     width, half, eps = lanes(block), plan.size >> 1, splat(block, bank.eps)
     if plan.size & 1:
         for k in range(bank.top + 1):
@@ -191,13 +192,15 @@ def _spectrum(block: np.ndarray, plan: Plan, bank: Bank) -> None:
             power = fma(re, re, fma(im, im, eps))
             store(block, place, sqrt(power) if bank.magnitude else power)
         return
-    for k in range((half >> 1) + 1):
+    step = half // plan.left_out if plan.left_out else 1
+    last_pass_powers(plan.left_out, block, plan.twiddles, plan.places, step, bank.top, bank.magnitude, bank.eps)
+    for k in range(0, (half >> 1) + 1, step):
         re, im, mirror_re, mirror_im = bin_pair(block, plan, k)
-        place, power = plan.places[np.uintp(k)], fma(re, re, fma(im, im, eps))
-        store(block, place, sqrt(power) if bank.magnitude else power)
         if half - k <= bank.top:
             power = fma(mirror_re, mirror_re, fma(mirror_im, mirror_im, eps))
-            store(block, place + width, sqrt(power) if bank.magnitude else power)
+            store(block, plan.places[np.uintp(half - k)] if k else width, sqrt(power) if bank.magnitude else power)
+        power = fma(re, re, fma(im, im, eps))
+        store(block, plan.places[np.uintp(k)], sqrt(power) if bank.magnitude else power)
 
 
 @inline

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from melmill.dsp.fft import Plan, block_size, make_plan
+from melmill.dsp.jit import typed
 from melmill.dsp.mel import Bank, Compression, FrameSteps, log_mel
 from melmill.dsp.simd import BYTES, aligned
 
@@ -51,7 +52,7 @@ class MelKernel:
     ) -> None:
         width = BYTES // np.dtype(dtype).itemsize
         float32_steps = float32_steps if dtype == np.float64 else 0
-        plan = make_plan(n_fft, dtype)
+        plan = make_plan(n_fft, dtype, for_powers=True)
         padded = np.zeros(len(window) + -len(window) % width, dtype)
         padded[: len(window)] = window if n_fft % 2 else window / 2  # `bin_pair` doubles
         shaped = bool(remove_dc or preemphasis or energy_scale or float32_steps)
@@ -90,18 +91,18 @@ class MelKernel:
         self._local = threading.local()
 
     def __call__(self, samples: np.ndarray, first: int, end: int, rows: np.ndarray) -> float:
-        """Fill `rows` (frames, width) and return their largest value, or NaN if any would not be finite.
+        """Fill contiguous float32 `rows` (frames, width) and return their peak, or NaN if any is not finite.
 
         Frame t starts at `samples[first + t * hop_length]`. The samples, contiguous float32, are taken to go on as
         zeros up to `end`, and to be padded without limit on both sides.
         """
         try:
-            buffers = self._local.buffers
+            kernel, rest = self._local.call
         except AttributeError:
-            buffers = self._local.buffers = [aligned(size, dtype) for size, dtype in self._sizes]
-        samples = samples.view()
-        samples.setflags(write=False)  # so that one compiled type serves both kinds of array
-        return log_mel(samples, first, end, rows, *self._tables, *buffers)
+            rest = (*self._tables, *(aligned(size, dtype) for size, dtype in self._sizes))
+            kernel = typed(log_mel, np.empty(0, np.float32), 0, 0, np.empty((0, 0), np.float32), *rest)
+            self._local.call = kernel, rest
+        return kernel(samples, first, end, rows, *rest)
 
 
 def _runs(bank: np.ndarray | None, plan: Plan, width: int, magnitude: bool, eps: float, tilt: float) -> Bank:
@@ -116,8 +117,7 @@ def _runs(bank: np.ndarray | None, plan: Plan, width: int, magnitude: bool, eps:
         bands = count - 1 - (bank[::-1, bins] > 0).argmax(axis=0)
         weights = np.stack([bank[bands, bins], np.where(bands > 0, bank[bands - 1, bins], 0)], axis=1)
     weights /= np.abs(1 - tilt * np.exp(2j * np.pi * bins / plan.size))[:, None]
-    mirrored = (bins > half // 2) & (plan.size % 2 == 0)
-    places = np.where(mirrored, plan.places[half - bins] + width, plan.places[bins])
+    places = np.where((bins == half) & (plan.size % 2 == 0), width, plan.places[bins])
     ends = np.searchsorted(bands, np.arange(count + 1), side="right").astype(np.uintp)
     top = int(bins.max(initial=0))
     return Bank(magnitude, eps, top, ends, places, weights.ravel().astype(plan.twiddles.dtype))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from melmill.dsp.jit import jit
+from melmill.dsp.jit import jit_in_place
 from melmill.dsp.pitch_candidates import NEUTRAL_HZ, OCTAVE_COST, Candidates, find_candidates
 
 # A path collects the strength of its candidates, roughly their correlation, once for each STEP, and pays these.
@@ -30,15 +30,13 @@ def track(samples: np.ndarray, rate: float, centres: np.ndarray, fmin: float, fm
     steps = (times[-1] - times[0]) / (len(times) - 1) / STEP if len(times) > 1 else 1.0
     octaves = np.log2(found.hz)
     unvoiced = _unvoiced_strength(found, times)
-    hz = np.empty(len(centres), np.float32)
-    _best_path(found.hz, octaves, found.strength, unvoiced, JUMP_COST / steps, SWITCH_COST / steps, hz)
+    hz = _best_path(found.hz, octaves, found.strength, unvoiced, steps)
     # Creak and rumble can favour a multiple of the period for a while, so look again, knowing the voice. High
     # candidates cost nothing: a high note has multiples of its period in the usual range, which would then win.
     if len(voiced := np.sort(hz[hz > 0])):
         near, far = LOW_OCTAVES
         lowness = np.clip((np.log2(voiced[len(voiced) // 4]) - near - octaves) / (far - near), 0, 1)
-        strength = found.strength - LOW_COST * lowness
-        _best_path(found.hz, octaves, strength, unvoiced, JUMP_COST / steps, SWITCH_COST / steps, hz)
+        hz = _best_path(found.hz, octaves, found.strength - LOW_COST * lowness, unvoiced, steps)
     return hz
 
 
@@ -62,22 +60,32 @@ def _loudest_nearby(level: np.ndarray, times: np.ndarray) -> np.ndarray:
     return np.maximum(np.maximum(earlier, later), level.max() - FADE_LIMIT)
 
 
-@jit
 def _best_path(
+    hz: np.ndarray, octaves: np.ndarray, strength: np.ndarray, unvoiced: np.ndarray, steps: float
+) -> np.ndarray:
+    count, frames = hz.shape
+    came_from, scores = np.empty((frames, count + 1), np.uint8), np.zeros((2, count + 1))
+    out = np.empty(frames, np.float32)
+    _search(hz, octaves, strength, unvoiced, JUMP_COST / steps, SWITCH_COST / steps, came_from, scores, out)
+    return out
+
+
+@jit_in_place
+def _search(
     hz: np.ndarray,
     octaves: np.ndarray,
     strength: np.ndarray,
     unvoiced: np.ndarray,
     jump_cost: float,
     switch_cost: float,
+    came_from: np.ndarray,
+    scores: np.ndarray,
     out: np.ndarray,
 ) -> None:
     """Viterbi's search for the greatest sum of strengths less costs. The state after the candidates is unvoiced."""
     count, frames = hz.shape
-    came_from = np.empty((frames, count + 1), np.uint8)
-    scores = np.zeros((2, count + 1))
     for t in range(frames):
-        now, before, earlier = t & 1, ~t & 1, max(t - 1, 0)
+        now, before, earlier = t & 1, ~t & 1, t - 1 if t else 0
         for state in range(count + 1):
             best, source = scores[before, count] - (switch_cost if state < count and t else 0.0), count
             for other in range(count):

@@ -5,6 +5,7 @@ strict IEEE arithmetic, lane by lane; only `fma` may fuse. Arrays are C-contiguo
 counts elements from the start whatever the array's shape, and is never checked.
 """
 
+import ctypes
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -33,9 +34,8 @@ INT32 = ir.IntType(32)
 
 def aligned(size: int, dtype: Any = np.float32) -> np.ndarray:
     """`size` zeros that start on a cache line. A vector that straddles two lines takes twice as long to move."""
-    spare = np.frombuffer(bytearray((size + 16) * np.dtype(dtype).itemsize), dtype)  # np.zeros hands the GIL over
-    start = -spare.ctypes.data % 64 // spare.itemsize
-    return spare[start : start + size]
+    room = bytearray(size * np.dtype(dtype).itemsize + 64)  # np.zeros hands the GIL over
+    return np.ndarray(size, dtype, room, -ctypes.addressof(ctypes.c_char.from_buffer(room)) % 64)
 
 
 class Vector(types.Type):
