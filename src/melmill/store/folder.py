@@ -1,10 +1,11 @@
 """A store's folder: how it is recognised, and how its files are named and written."""
 
 import errno
+import mmap
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,6 @@ FORMAT = 2
 STAGES = "stages"  # the folder of the stores that `--cut` keeps its work in
 _MARKER = "melmill-format-"  # an empty file, so it appears whole or not at all and has no byte to damage
 _LITTER = {".DS_Store", "Thumbs.db", "lost+found"}  # what an "empty" folder or a fresh disk may hold
-_PIECE = 8 << 20
 # Every data file's name ends in the checksum and length of its bytes.
 SEALED = re.compile(r"(?:[\w-]+\.)?(?P<checksum>[0-9a-f]{16})-(?P<size>\d+)\.arrow")
 
@@ -145,21 +145,27 @@ class Draft:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.size = 0
-        self.offsets: dict[int, int] = {}  # where Arrow's buffers went, by their addresses
-        self.after_piece: Callable[[], None] = lambda: None
+        self.offsets: dict[int, int] = {}  # where stand-ins went, by their addresses
+        self._stand_ins: dict[int, Iterable[Any]] = {}
         self._checksum = xxhash.xxh3_64()
         self._path = scratch_name(root)
         self._file = DirectFile(self._path)
 
+    def stand_in(self, size: int, pieces: Iterable[Any]) -> pa.Buffer:
+        """A buffer for Arrow to write, in whose place these pieces go. So they are never joined, or held at once."""
+        buffer = pa.py_buffer(mmap.mmap(-1, size, mmap.MAP_PRIVATE, mmap.PROT_READ))  # addresses, but no memory
+        self._stand_ins[buffer.address] = pieces
+        return buffer
+
     def write(self, data: Any) -> None:
-        if isinstance(data, pa.Buffer):
-            self.offsets[data.address] = self.size
-        view = memoryview(data).cast("B")
-        for start in range(0, len(view), _PIECE):
-            self._checksum.update(view[start : start + _PIECE])
-            self._file.write(view[start : start + _PIECE])
-            self.after_piece()
-        self.size += len(view)
+        pieces: Iterable[Any] = [data]
+        if isinstance(data, pa.Buffer) and data.address in self._stand_ins:
+            self.offsets[data.address], pieces = self.size, self._stand_ins.pop(data.address)
+        for piece in pieces:
+            view = memoryview(piece).cast("B")
+            self._checksum.update(view)
+            self._file.write(view)
+            self.size += len(view)
 
     def seal(self, prefix: str) -> str:
         """Make the file durable under its real name, which begins with `prefix`, and return that name."""

@@ -1,8 +1,7 @@
 """Writing shards: Arrow IPC files with a row per clip, in which each value's bytes lie together."""
 
-import mmap
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,12 +40,16 @@ class Shards:
             value.rows, value.width = len(data), data.shape[1] if len(data.shape) == 2 else 0
             value.checksums = sums_of(data)
             self.size += data.nbytes
-        with writing(self._root):
-            for row in [payloads] if together else [{column: payload} for column, payload in payloads.items()]:
-                key = (together, *((column, p.value.width, p.value.encoding) for column, p in row.items()))
-                if key not in self._open:
-                    self._open[key] = _Shard(self._root, row, together)
-                self._open[key].add(id, row)
+        if together:
+            self._add(id, payloads, (*((name, p.value.width, p.value.encoding) for name, p in payloads.items()),), True)
+            return
+        for name, payload in payloads.items():
+            self._add(id, {name: payload}, (name, payload.value.width, payload.value.encoding), False)
+
+    def _add(self, id: str, row: Mapping[str, Payload], key: tuple, packed: bool) -> None:
+        if key not in self._open:
+            self._open[key] = _Shard(self._root, row, packed)
+        self._open[key].add(id, row)
 
     def seal(self) -> None:
         with writing(self._root):
@@ -69,17 +72,17 @@ class _Shard:
         self._waiting_bytes = 0
         self._values: list[Value] = []
         self._rows = 0
-        self.draft = Draft(root)
-        self._writer = pa.ipc.new_file(self.draft, self._schema)
+        with writing(root):
+            self.draft = Draft(root)
+            self._writer = pa.ipc.new_file(self.draft, self._schema)
 
     def add(self, id: str, row: Mapping[str, Payload]) -> None:
-        is_long = any(isinstance(payload.data, Spool) for payload in row.values())
-        if is_long:
-            self._flush()
         self._waiting.append((id, row))
-        self._waiting_bytes += sum(payload.data.nbytes for payload in row.values())
-        if is_long or self._waiting_bytes >= self._batch_bytes:
-            self._flush()
+        for payload in row.values():  # one that waits in a file would keep that open
+            self._waiting_bytes += _BATCH_BYTES if isinstance(payload.data, Spool) else payload.data.nbytes
+        if self._waiting_bytes >= self._batch_bytes:
+            with writing(self.draft.root):
+                self._flush()
 
     def seal(self) -> None:
         self._flush()
@@ -92,17 +95,10 @@ class _Shard:
         if not self._waiting:
             return
         columns = {name: [row[name] for _, row in self._waiting] for name in self._schema.names[1:]}
-        maps: list[mmap.mmap] = []
-        buffers = {name: _joined([payload.data for payload in payloads], maps) for name, payloads in columns.items()}
+        buffers = {name: self._buffer([payload.data for payload in payloads]) for name, payloads in columns.items()}
         arrays = [to_arrow([id for id, _ in self._waiting], str)]
         for name, payloads in columns.items():
             arrays.append(_array(self._schema.field(name).type, buffers[name], [len(p.data) for p in payloads]))
-
-        def release_pages() -> None:  # or a long value would count against memory as it passes through
-            for mapping in maps:
-                mapping.madvise(mmap.MADV_DONTNEED)
-
-        self.draft.after_piece = release_pages
         self.draft.offsets.clear()
         self._writer.write_batch(pa.RecordBatch.from_arrays(arrays, schema=self._schema))
         for name, payloads in columns.items():
@@ -111,9 +107,12 @@ class _Shard:
                 value.row, value.offset = row, offset
                 offset += data.nbytes
                 self._values.append(value)
-        maps.clear()
         self._rows += len(self._waiting)
         self._waiting, self._waiting_bytes = [], 0
+
+    def _buffer(self, values: list[np.ndarray | Spool]) -> pa.Buffer:
+        size = sum(data.nbytes for data in values)
+        return self.draft.stand_in(size, _pieces(values)) if size else pa.py_buffer(b"")
 
 
 def sums_of(data: np.ndarray | Spool) -> bytes:
@@ -131,11 +130,10 @@ def _type(payload: Payload) -> pa.DataType:
     return pa.large_list(pa.list_(cell, payload.value.width) if payload.value.width else cell)
 
 
-def _joined(parts: list, maps: list[mmap.mmap]) -> pa.Buffer:
-    if isinstance(parts[0], Spool):
-        maps.append(parts[0].mapped())
-        return pa.py_buffer(maps[-1])
-    return pa.py_buffer(np.concatenate(parts))
+def _pieces(values: list[np.ndarray | Spool]) -> Iterator[np.ndarray]:
+    for data in values:
+        if len(data):
+            yield from data.pieces() if isinstance(data, Spool) else [data]
 
 
 def _array(kind: pa.DataType, data: pa.Buffer, lengths: list[int]) -> pa.Array:

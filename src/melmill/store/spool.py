@@ -1,6 +1,6 @@
 """The rows of a long value, kept on disk while they are being made."""
 
-import mmap
+import math
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -56,12 +56,9 @@ class Spool:
         starts = range(0, self.nbytes, PIECE)
         return b"".join(checksums(os.pread(self._handle.descriptor, PIECE, start)) for start in starts)
 
-    def mapped(self) -> mmap.mmap:
-        return mmap.mmap(self._handle.descriptor, self.nbytes, prot=mmap.PROT_READ)
-
     @property
     def _row_bytes(self) -> int:
-        return int(np.prod(self.shape[1:])) * self.dtype.itemsize
+        return math.prod(self.shape[1:]) * self.dtype.itemsize
 
     def _put(self, start: int, rows: np.ndarray) -> None:
         data = np.ascontiguousarray(rows, self.dtype).reshape(-1).view(np.uint8).data
