@@ -15,10 +15,10 @@ from melmill.store.verify import NOTE, damaged_shards
 
 def finish(options: BuildOptions, survey: Survey, changed: bool, list_all: Callable[[], Listing]) -> None:
     """`changed` tells whether the build has committed anything. `list_all` gives the clips of every shard."""
-    root, summary = options.root, survey.plan.summary
+    root, summary, intact = options.root, survey.plan.summary, survey.index.intact
     with survey.index:
         changed |= not options.alone and _check_all_shards(options, survey, list_all)
-        with load_index(root, tolerant=True) if changed else survey.index as index:
+        with load_index(root, tolerant=True, intact=intact) if changed else survey.index as index:
             summary.complete = index.head.complete
             summary.waiting_for = sorted(set(range(index.head.shards)) - set(index.head.done))
             if changed and summary.complete:
@@ -29,7 +29,7 @@ def finish(options: BuildOptions, survey: Survey, changed: bool, list_all: Calla
             untidy = summary.complete and (changed or (summary.clips and not is_tidy(index, options.prune)))
     if untidy:
         with writing(root):
-            sweep(root, alone=options.alone, prune=options.prune)
+            sweep(root, alone=options.alone, prune=options.prune, intact=intact)
     summary.size = stored_size(root)
 
 
@@ -41,7 +41,7 @@ def _check_all_shards(options: BuildOptions, survey: Survey, list_all: Callable[
     root, (number, shards) = options.root, options.shard
     while True:
         files = index_files(root)
-        with load_index(root, tolerant=True) as index:
+        with load_index(root, tolerant=True, intact=survey.index.intact) as index:
             head = index.head
             if head.build != options.build or not head.ended or head.features != survey.head.features:
                 return False

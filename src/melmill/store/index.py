@@ -1,7 +1,7 @@
 """The index is a snapshot plus a journal of later commits. It is read a stretch at a time, or mapped whole."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -84,6 +84,11 @@ class Index:
     def commits(self) -> list[str]:
         """The journal's files that the snapshot does not include."""
         return [name for name in self.files if name.startswith("journal/")]
+
+    @property
+    def intact(self) -> set[str]:
+        """The files of its parts in which a `tolerant` load has found no damage."""
+        return {name for part in self.parts for name in part.names} - set(self.damaged)
 
     @cached_property
     def table(self) -> pa.Table:
@@ -191,19 +196,26 @@ def stretches(rows: np.ndarray) -> Iterator[np.ndarray]:
     return (rows[start : start + STRETCH] for start in range(0, len(rows), STRETCH))
 
 
-def load_index(root: Path, files: Sequence[str] | None = None, *, tolerant: bool = False, hold: bool = True) -> Index:
+def load_index(
+    root: Path,
+    files: Sequence[str] | None = None,
+    *,
+    tolerant: bool = False,
+    hold: bool = True,
+    intact: Container[str] = (),
+) -> Index:
     """The present index, or the one that `files` made.
 
     `tolerant` checks both copies of the snapshot, and lists damage instead of raising it. Only a caller that has shut
-    out readers does not `hold` the store.
+    out readers does not `hold` the store. `intact` is that of an index that the caller has just loaded.
     """
     lock = hold_for_reading(root) if hold else None
     try:
-        index = _load(root, index_files(root) if files is None else files, tolerant)
+        index = _load(root, index_files(root) if files is None else files, tolerant, intact)
     except FileNotFoundError:  # where there are no locks, a newer snapshot can replace files as they are read
         if files:
             raise DamageError(f"{root} has been rebuilt since it was opened; open it again") from None
-        index = _load(root, index_files(root), tolerant)
+        index = _load(root, index_files(root), tolerant, intact)
     index.lock = lock
     return index
 
@@ -274,12 +286,12 @@ def _merged(files: list[_Headed]) -> Head:
     return replace(head, columns=columns)
 
 
-def _load(root: Path, names: Sequence[str], tolerant: bool) -> Index:
+def _load(root: Path, names: Sequence[str], tolerant: bool, intact: Container[str]) -> Index:
     found, copies, damaged = _read_heads(root, names, tolerant)
     lost = [name for name in damaged if name not in copies or found.keys().isdisjoint(copies)]
     parts = []
     for head, rows in found.values():
-        read = [(rows, [])] if isinstance(rows, Part) else read_parts(root, rows, head, tolerant)
+        read = [(rows, [])] if isinstance(rows, Part) else read_parts(root, rows, head, tolerant, intact)
         for part, hurt in read:
             parts += [part] if part else []
             damaged += hurt

@@ -1,7 +1,7 @@
 """The files that the index is read from: the parts of a snapshot, and commits."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -57,35 +57,40 @@ def read_headed(root: Path, name: str) -> tuple[Head, Part | list[list[str]]] | 
     return (head, Part([name], head, table.column_names, len(table), held)) if _fits(table, head) else None
 
 
-def read_parts(root: Path, names: list[list[str]], head: Head, thorough: bool) -> list[tuple[Part | None, list[str]]]:
+def read_parts(
+    root: Path, names: list[list[str]], head: Head, thorough: bool, intact: Container[str]
+) -> list[tuple[Part | None, list[str]]]:
     """Checking them is most of the time that it takes to open a large store, and needs no GIL."""
-    read = partial(_read_part, root, head=head, thorough=thorough)
+    read = partial(_read_part, root, head=head, thorough=thorough, intact=intact)
     if len(names) < 2 * _CHECKERS:
         return list(map(read, names))
     with ThreadPoolExecutor(_CHECKERS) as pool:
         return list(pool.map(read, names))
 
 
-def _read_part(root: Path, names: Sequence[str], head: Head, thorough: bool) -> tuple[Part | None, list[str]]:
+def _read_part(
+    root: Path, names: Sequence[str], head: Head, thorough: bool, intact: Container[str]
+) -> tuple[Part | None, list[str]]:
     """A part of a snapshot, and those of its copies that are damaged. Unless `thorough`, one whole copy will do."""
     part, damaged = None, []
     for name in names:
         if part is None:
-            if (table := checked_table(root, name)) is not None and _fits(table, head):
+            if (table := checked_table(root, name, name in intact)) is not None and _fits(table, head):
                 part = Part([name, *(other for other in names if other != name)], head, table.column_names, len(table))
             else:
                 damaged.append(name)
-        elif thorough and not is_intact(root, name):
+        elif thorough and name not in intact and not is_intact(root, name):
             damaged.append(name)
     return part, damaged
 
 
-def checked_table(root: Path, name: str) -> pa.Table | None:
-    if not is_intact(root, name):
+def checked_table(root: Path, name: str, was_checked: bool = False) -> pa.Table | None:
+    if not was_checked and not is_intact(root, name):
         return None
     try:
         table = _mapped(root, name)
-        table.validate(full=True)  # anyone can give a file a right checksum, and Arrow follows its offsets unchecked
+        # Anyone can give a file a right checksum, and Arrow follows its offsets unchecked.
+        table.validate(full=not was_checked)
         return table if all(table.column_names) else None
     except (pa.ArrowException, OSError, UnicodeDecodeError):
         return None

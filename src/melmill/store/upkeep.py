@@ -1,5 +1,6 @@
 """Moving values between shards, and deleting files that nothing refers to."""
 
+from collections.abc import Container
 from contextlib import suppress
 from pathlib import Path
 
@@ -63,7 +64,7 @@ def stored_size(root: Path) -> int:
     return size
 
 
-def sweep(root: Path, *, alone: bool, prune: bool = False) -> bool:
+def sweep(root: Path, *, alone: bool, prune: bool = False, intact: Container[str] = ()) -> bool:
     """Delete superseded files, unless a reader may need them; then return False.
 
     Only a writer that is `alone` can tell an abandoned file from one that is about to be committed. Shards of a
@@ -72,7 +73,7 @@ def sweep(root: Path, *, alone: bool, prune: bool = False) -> bool:
     """
     with without_readers(root) as free:
         if free:
-            index = load_index(root, hold=False)
+            index = load_index(root, hold=False, intact=intact)
             for path in _superseded(index) + (_abandoned(index, prune) if alone else []):
                 path.unlink(missing_ok=True)
                 if path.name == _REMOVED:
