@@ -12,7 +12,6 @@ from melmill.building.cluster import connect
 from melmill.building.filling import fill
 from melmill.building.job import Engine, Job, Source
 from melmill.building.progress import Status, Watcher
-from melmill.building.stages import Stages, chosen_cut
 from melmill.building.summary import LONG, Progress, Summary
 from melmill.building.threads import core_count
 from melmill.corpus.clip import Corpus
@@ -97,7 +96,11 @@ def build(
 
         check_device(device)
     job = Job(root, requests, {"alignments": alignments, "channel": channel, "track": track})
-    stages = (chosen := chosen_cut(cut, channel, track, stored_cut(root, job.head))) and Stages(root, chosen)
+    stages, stored = None, stored_cut(root, job.head)
+    if cut is not None or stored:  # the cutters take a tenth of a second to import
+        from melmill.building.stages import Stages, chosen_cut
+
+        stages = (chosen := chosen_cut(cut, channel, track, stored)) and Stages(root, chosen)
     roles = columns.split(",") if isinstance(columns, str) else columns
     known.use_listings(root)
     corpus = source if isinstance(source, Corpus) else read_corpus(source, roles)
