@@ -1,9 +1,11 @@
+import threading
+
 import numpy as np
 import pytest
 from support import noise, write_audio
 
 import melmill
-from melmill.building import clipwork, cutting
+from melmill.building import clipwork, cutting, unit
 
 
 @pytest.fixture(scope="module")
@@ -49,3 +51,42 @@ def test_segments_are_slices_of_the_full_decode(recording, tmp_path):
         whole, _ = melmill.load(recording, sample_rate=rate)
         for id, (start, end) in spans.items():
             assert np.array_equal(store[id][column], whole[round(start * rate) : round(end * rate)])
+
+
+def helpers():
+    return [thread for thread in threading.enumerate() if thread.name.startswith("melmill helper")]
+
+
+def test_idle_cores_help_with_one_recording_and_change_nothing(recording, tmp_path):
+    """The file is cut off in its third block, so the clips before that are kept and the last one fails."""
+    (tmp_path / "cut.flac").write_bytes(recording.read_bytes()[:-100_000])
+    rows = "".join(f"{start},cut.flac,{start},{start + 15}\n" for start in (0, 40, 70, 125))
+    (tmp_path / "list.csv").write_text("id,path,start,end\n" + rows)
+    seen = set()
+    count = melmill.feature(lambda x, rate: seen.add(len(helpers())) or len(x), name="count")
+    whole, _ = melmill.load(recording, sample_rate=16000)
+    for jobs, threads in ((1, 0), (2, 2)):
+        summary = melmill.build(
+            tmp_path / "list.csv", tmp_path / str(jobs), ["audio:sample_rate=16000", count], jobs=jobs
+        )
+        assert [(failure.id, failure.cause) for failure in summary.failed] == [("125", "cut off")]
+        assert max(seen) == threads and not helpers()
+        store = melmill.open(tmp_path / str(jobs))
+        for start in (0, 40, 70):
+            assert np.array_equal(store[str(start)]["audio"], whole[16000 * start : 16000 * (start + 15)])
+
+
+def test_helpers_end_with_a_build_that_is_stopped(recording, tmp_path, monkeypatch):
+    monkeypatch.setattr(unit, "COMMIT_SECONDS", 0)
+    rows = "".join(f"{start},{recording},{start},{start + 1}\n" for start in range(139))
+    (tmp_path / "list.csv").write_text("id,path,start,end\n" + rows)
+
+    def stop(done, total):
+        if done:
+            assert helpers()
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        melmill.build(tmp_path / "list.csv", tmp_path / "store", "audio", jobs=2, progress=stop)
+    assert not helpers()
+    assert melmill.build(tmp_path / "list.csv", tmp_path / "store", "audio").clips == 139

@@ -3,8 +3,9 @@
 import math
 import reprlib
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -27,7 +28,7 @@ LONG = 1 << 21  # samples; past this a clip's features are streamed to disk
 _BLOCK = 1 << 18  # samples read back at a time
 
 
-class Signal(NamedTuple):
+class Signal(msgspec.Struct, frozen=True, gc=False, cache_hash=True):
     """One mono signal drawn from a recording."""
 
     channel: int | None
@@ -44,7 +45,8 @@ class Context:
         self.root = root
         self.columns = columns
         self.reader = ShardReader(root)
-        self.stopped = False
+        self.infos = {name: column.info for name, column in columns.items()}
+        self.stopped = self.has_idle_cores = False
 
 
 class ClipWork:
@@ -53,8 +55,15 @@ class ClipWork:
     def __init__(self, task: ClipTask, context: Context) -> None:
         self.clip, self._task, self._context = task.clip, task, context
         # A cluster may run a task twice, so its own record and values are left as they are.
-        self.record = replace(task.record, values=dict(task.record.values), aside=dict(task.record.aside))
-        self.todo = {name: replace(value) for name, value in task.todo.items()}
+        self.record = record = replace(task.record)
+        record.values, record.aside = record.values.copy(), record.aside.copy()
+        self.todo = dict(zip(task.todo, map(replace, task.todo.values()), strict=True))
+        self._infos = context.infos
+        # The tracks that are still to be decoded. Its length and levels are those of the first it was built from.
+        self.tracks = list({audio.track: None for audio in self.audio_inputs().values()}) or [None]
+        self.measured_track = self.tracks[:1]
+        if task.origins and any(track != self.tracks[0] for track, _ in task.origins):
+            self.measured_track.clear()
         self.payloads: dict[str, Payload] = {}  # what is to be written to shards
         self._made: dict[str, tuple[Value, Any]] = {}  # what has been computed, as it was before any rounding
         self._failure: tuple[ClipError, str | None] | None = None
@@ -71,7 +80,7 @@ class ClipWork:
 
     def samples(self, audio: AudioInput) -> tuple[np.ndarray, int]:
         start, stop = self._span(audio)
-        return scaled(self._whole(audio)[start:stop], self._gain(audio)), self.signal(audio).rate
+        return scaled(self._whole(audio)[start:stop], self._gain(audio)), audio.sample_rate or self.record.sample_rate
 
     def sample_count(self, column: str) -> int:
         return (self._made[column][0] if column in self._made else self.record.values[column]).samples
@@ -80,7 +89,7 @@ class ClipWork:
         return column in self._made or column in self.record.values
 
     def value(self, column: str) -> Any:
-        layout = self._info(column).layout
+        layout = self._infos[column].layout
         if column in self._made:
             made = self._made[column][1]
             return made if layout.cell_type else decoded(served(made[:], None), layout)
@@ -89,7 +98,7 @@ class ClipWork:
 
     def blocks(self, column: str) -> Iterator[np.ndarray]:
         if column not in self._made:
-            return self._context.reader.pieces(column, self.record.values[column], self._info(column).layout)
+            return self._context.reader.pieces(column, self.record.values[column], self._infos[column].layout)
         data = self._made[column][1]
         return data.pieces() if isinstance(data, Spool) else iter([data])
 
@@ -101,9 +110,13 @@ class ClipWork:
         now = (sums_of(payload.data) if payload else b"", value.cell, value.samples)
         return now == (earlier.checksums, earlier.cell, earlier.samples)
 
+    def needs_samples(self) -> bool:
+        """False if it has been measured, and lacks only what is made from stored values."""
+        return not self.record.levels or bool(self.audio_inputs())
+
     def needs_computing(self, column: str) -> bool:
         """Call it once the columns before this one are done. What can be had without computing is taken here."""
-        info, record = self._info(column), self.record
+        info, record = self._infos[column], self.record
         if column in self._task.narrow and self._failure is None:
             try:
                 moving = self._context.root, self._context.reader, column, record.values[column]
@@ -120,16 +133,10 @@ class ClipWork:
         return column in self.todo
 
     def signal(self, audio: AudioInput) -> Signal:
-        rate = audio.sample_rate or self.record.sample_rate
-        resampler = USUAL_RESAMPLER if rate == self.record.sample_rate else audio.resampler
-        return Signal(self.channel(audio), rate, resampler, audio.track, audio.mix)
-
-    def channel(self, audio: AudioInput) -> int | None:
-        """A corpus that names a clip's channel has said which audio the clip is, so that comes first."""
-        return audio.channel if self.clip.channel is None else self.clip.channel
+        return _signal(audio, self.clip.channel, self.record.sample_rate)
 
     def audio_inputs(self) -> dict[str, AudioInput]:
-        return {name: audio for name in self.todo if (audio := self._info(name).audio)}
+        return {name: audio for name in self.todo if (audio := self._infos[name].audio)}
 
     def feed(self, signal: Signal, samples: np.ndarray) -> None:
         """Take the clip's next samples of one signal."""
@@ -150,17 +157,17 @@ class ClipWork:
             gain = self._gain(audio)
             for block in self._unscaled_blocks(audio):
                 spool.append(stream.push(scaled(block, gain)))
-        if self._info(column).layout.cell_type:
+        if self._infos[column].layout.cell_type:
             return stream.finish()
         spool.append(stream.finish())
         if not len(spool):
             return spool[:]
-        spool.rewrite(lambda rows: _checked(stream.revise(rows), self._info(column).layout))
+        spool.rewrite(lambda rows: _checked(stream.revise(rows), self._infos[column].layout))
         return spool
 
     def keep(self, column: str, result: Any) -> None:
         """Take a feature's result as the clip's value."""
-        info, value = self._info(column), self.todo[column]
+        info, value = self._infos[column], self.todo[column]
         if info.audio is not None:
             start, stop = self._span(info.audio)
             value.samples = stop - start
@@ -172,8 +179,8 @@ class ClipWork:
             elif not isinstance(result, Spool):
                 trusted = self._context.columns[column].feature.checks_values
                 result = np.asarray(result) if trusted else _checked(result, info.layout)
-            value.encoding = info.encoding
-            self.payloads[column] = Payload(self._encoded(result, info), value, info.layout.kind == "json")
+            value.encoding, data = info.encoding, self._encoded(result, info) if info.encoding else result
+            self.payloads[column] = Payload(data, value, info.layout.kind == "json")
         self._made[column] = value, result
         del self.todo[column]
 
@@ -190,13 +197,15 @@ class ClipWork:
         self._failure = self._failure or (_as_clip_error(error, self.clip.path, column), column)
         self._streams.pop(column, None)
         self.todo.pop(column, None)
-        for other in [other for other in self.todo if column in self._info(other).needs]:
+        for other in [other for other in self.todo if column in self._infos[other].needs]:
             self.fail(error, other)
 
     def receipt(self) -> Receipt:
-        self.record.values |= {column: payload.value for column, payload in self.payloads.items()}
-        self.record.hidden = False
-        self.record.values |= {column: value for column, (value, _) in self._made.items()}
+        values, self.record.hidden = self.record.values, False
+        for column, payload in self.payloads.items():
+            values[column] = payload.value
+        for column, (value, _) in self._made.items():
+            values[column] = value
         if self._failure:
             mark_failed(self.record, self._failure[0], self._context.columns, self._failure[1])
         computed = list(self._made)
@@ -204,15 +213,12 @@ class ClipWork:
         return Receipt(self.record, computed, self._task.looks, self._task.at_risk)
 
     def _encoded(self, data: Spool | np.ndarray, info: ColumnInfo) -> Spool | np.ndarray:
-        if not isinstance(data, Spool) or not info.encoding:
-            return encoded(data, info.encoding) if isinstance(data, np.ndarray) else data
+        if not isinstance(data, Spool):
+            return encoded(data, info.encoding)
         narrow = Spool(self._context.root, stored_dtype(info.layout, info.encoding))
         for piece in data.pieces():
             narrow.append(encoded(piece, info.encoding))
         return narrow
-
-    def _info(self, column: str) -> ColumnInfo:
-        return self._context.columns[column].info
 
     def _span(self, audio: AudioInput) -> tuple[int, int]:
         signal = self.signal(audio)
@@ -243,13 +249,15 @@ class ClipWork:
 
     def _gain(self, audio: AudioInput) -> float:
         """It is measured on the very samples that the feature reads, so they have that peak or loudness exactly."""
+        if audio.peak is None and audio.loudness is None:
+            return 1.0
         if audio not in self._gains:
             gains = [] if audio.peak is None else [peak_gain(self._unscaled_blocks(audio), audio.peak)]
             if audio.loudness is not None:
                 start, stop = self._span(audio)
                 rate = self.signal(audio).rate
                 gains.append(loudness_gain(self._unscaled_blocks(audio), stop - start, rate, audio.loudness))
-            self._gains[audio] = min(gains, default=1.0)
+            self._gains[audio] = min(gains)
         return self._gains[audio]
 
     def _start_streams(self, signal: Signal) -> None:
@@ -272,6 +280,14 @@ class ClipWork:
                     spool.append(stream.push(samples))
                 except Exception as error:
                     self.fail(error, name)
+
+
+@lru_cache(maxsize=256)
+def _signal(audio: AudioInput, channel: int | None, own_rate: int) -> Signal:
+    """A corpus that names a clip's `channel` has said which audio the clip is, so that comes first."""
+    rate = audio.sample_rate or own_rate
+    resampler = USUAL_RESAMPLER if rate == own_rate else audio.resampler
+    return Signal(audio.channel if channel is None else channel, rate, resampler, audio.track, audio.mix)
 
 
 def _waits_for_end(audio: AudioInput) -> bool:

@@ -1,7 +1,7 @@
 """Carrying out a plan: run its tasks, and commit what comes back."""
 
-from collections.abc import Generator
-from contextlib import closing, suppress
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 from msgspec.structs import replace
@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from melmill.backlog import Backlog
 from melmill.building.clipwork import Context
 from melmill.building.cluster import check_workers, run_on_cluster
+from melmill.building.compiling import Compilers
 from melmill.building.definitions import Definitions
 from melmill.building.hearing import hear
 from melmill.building.processes import can_fork, run_in_processes
@@ -46,50 +47,52 @@ def carry_out(options: BuildOptions, survey: Survey, client: Any, gauge: Gauge) 
     """
     head, plan, trial, shard = survey.head, survey.plan, Trial(options, survey), [options.shard[0]]
     waiting, kept = plan.changes, False
-    try:
-        with (
-            closing(_start(options, survey, trial.tasks(), client)) as work,
-            Journal(survey.index, options.alone) as journal,
-        ):
-            try:
-                if kept := trial.has_passed():
-                    journal.commit(head, waiting, begun=shard)
-                    waiting = Backlog(Record)
-                else:  # only what is out of date whether or not the trial is passed
-                    journal.commit(_notice(survey), plan.urgent, begun=shard)
-                gauge.add()
-                for receipts in work:
-                    for receipt in receipts:
-                        _accept(receipt, survey.definitions)
-                        plan.summary.count(receipt.record, receipt.computed)
-                    records = [receipt.record for receipt in receipts]
-                    if kept:
-                        journal.commit(head, records)
-                    else:
-                        trial.add(receipts)
-                        waiting.extend(records)
-                        if trial.has_passed():
-                            journal.commit(head, waiting)
-                            waiting, kept = Backlog(Record), True
-                    gauge.add(records)
-                if not (kept := kept or trial.verdict()):
-                    journal.retract()
-            except MelmillError:
-                if not kept:
-                    journal.retract()
-                raise
+
+    @contextmanager
+    def unless_kept(take_back: Callable[[], None]) -> Iterator[None]:
+        is_over = True
+        try:
+            yield
+        except BaseException as error:
+            is_over = isinstance(error, MelmillError)  # a build that is only stopped may be carried on
+            raise
+        finally:
+            if is_over and not kept:
+                take_back()
+
+    with (
+        unless_kept(lambda: _delete_new_files(options, survey, waiting)),
+        Compilers() as compilers,
+        closing(_start(options, survey, trial.tasks(), client, compilers)) as work,
+        Journal(survey.index, options.alone) as journal,
+        unless_kept(journal.retract),
+    ):
+        if kept := trial.has_passed():
+            journal.commit(head, waiting, begun=shard)
+            waiting = Backlog(Record)
+        else:  # only what is out of date whether or not the trial is passed
+            journal.commit(_notice(survey), plan.urgent, begun=shard)
+        gauge.add()
+        for receipts in work:
+            for receipt in receipts:
+                _accept(receipt, survey.definitions)
+                plan.summary.count(receipt.record, receipt.computed)
+            records = [receipt.record for receipt in receipts]
             if kept:
-                journal.commit(head, waiting, done=shard, checked=options.alone)
-    except MelmillError:
-        if not kept:
-            _delete_new_files(options, survey, waiting)
-        raise
-    if not kept:
-        _delete_new_files(options, survey, waiting)
+                journal.commit(head, records)
+            else:
+                trial.add(receipts)
+                waiting.extend(records)
+                if trial.has_passed():
+                    journal.commit(head, waiting)
+                    waiting, kept = Backlog(Record), True
+            gauge.add(records)
+        if kept := kept or trial.verdict():
+            journal.commit(head, waiting, done=shard, checked=options.alone)
     return kept
 
 
-def _start(options: BuildOptions, survey: Survey, tasks: Tasks, client: Any) -> Work:
+def _start(options: BuildOptions, survey: Survey, tasks: Tasks, client: Any, compilers: Compilers) -> Work:
     """Check that the work can be done. It begins when the first receipts are asked for."""
     context, summary = Context(options.root, survey.definitions.computed), survey.plan.summary
     for name, column in context.columns.items():
@@ -99,12 +102,14 @@ def _start(options: BuildOptions, survey: Survey, tasks: Tasks, client: Any) -> 
         source = tasks[0].path if tasks else str(options.listing.corpus.root)
         check_workers(client, source, options.root)
         return run_on_cluster(client, tasks, context, source)
-    for name, reasons in summary.why.items():
-        if reasons or summary.to_check:
-            context.columns[name].feature.load()
+    features = [context.columns[name].feature for name, why in summary.why.items() if why or summary.to_check]
+    for feature in features:
+        feature.load()
+    if options.workers > 1:
+        compilers.start(features)
     # Receipts must be plain, and audio that has no file may wait in one that a child would give up.
     if can_fork(tasks, context, options.workers) and survey.plan.tasks.is_plain and not options.listing.corpus.held:
-        return run_in_processes(tasks, context, options.workers, tasks.descriptors)
+        return run_in_processes(tasks, context, options.workers, tasks.descriptors | compilers.descriptors)
     return run_in_threads(tasks, context, options.workers)
 
 

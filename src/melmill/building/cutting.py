@@ -3,16 +3,17 @@
 import os
 from collections import deque
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 
 import numpy as np
 from msgspec.structs import replace
 
-from melmill.audio.channels import downmix
 from melmill.audio.decode import Decoder
+from melmill.audio.layouts import Layout
 from melmill.audio.meter import Meter
-from melmill.audio.resample import Resampler
 from melmill.building import sources
-from melmill.building.clipwork import ClipWork, Context, Signal
+from melmill.building.clipwork import ClipWork, Context
+from melmill.building.stretches import Stretch, stretches
 from melmill.building.task import ROUNDING, ClipTask, Task, changed_error
 from melmill.errors import ClipError
 from melmill.locations import files
@@ -26,27 +27,27 @@ OVERSHOOT = 0.5  # seconds by which a segment may run past its recording, as in 
 
 def cut(task: Task, context: Context) -> Iterator[ClipWork]:
     """Yield every clip of the task as soon as it has its samples, or has failed."""
-    tasks = {each.clip.id: each for each in sorted(task.clips, key=lambda each: each.clip.start or 0.0)}
-    pending = {id: ClipWork(each, context) for id, each in tasks.items()}
-    doubted = [each for each in tasks.values() if each.redo is not None]
-    if not doubted:
-        yield from _need_no_samples(pending)
+    pending: dict[str, ClipWork] = {}
+    doubted = [each for each in task.clips if each.redo is not None]
+    for each in sorted(task.clips, key=_start) if len(task.clips) > 1 else task.clips:
+        work = ClipWork(each, context)
+        if doubted or work.needs_samples():
+            pending[each.clip.id] = work
+        else:
+            yield work
     if not pending:
         return
     try:
         source = _read(task.path, list(pending.values()))
         if doubted:
+            doubted.sort(key=_start)
             pending |= {each.clip.id: ClipWork(each, context) for each in _decoded_again(source, doubted, context)}
-            yield from _need_no_samples(pending)
-        tracks = {id: _tracks(work) for id, work in pending.items()}
-        # A clip's length and levels are those of the first track that it was built from.
-        first = {id: own[0] for id, own in tracks.items() if all(track == own[0] for track, _ in tasks[id].origins)}
-        for track in dict.fromkeys(track for own in tracks.values() for track in own):
-            works = [work for id, work in pending.items() if track in tracks[id]]
-            measured = {id for id in first if first[id] == track}
-            for work in _distribute(source, track, works, measured, context) if works else ():
-                tracks[work.clip.id].remove(track)
-                if not tracks[work.clip.id] or not work.todo:
+            yield from [pending.pop(id) for id, work in list(pending.items()) if not work.needs_samples()]
+        while pending and not context.stopped:
+            track = next(iter(pending.values())).tracks[0]
+            for work in _distribute(source, track, [w for w in pending.values() if track in w.tracks], context):
+                work.tracks.remove(track)
+                if not work.tracks or not work.todo:
                     yield pending.pop(work.clip.id)
     except Exception as error:
         for work in pending.values():
@@ -54,14 +55,8 @@ def cut(task: Task, context: Context) -> Iterator[ClipWork]:
             yield work
 
 
-def _need_no_samples(pending: dict[str, ClipWork]) -> list[ClipWork]:
-    """Take out the clips that have been measured and lack only what is made from stored values."""
-    ids = [id for id, w in pending.items() if w.record.levels and not w.audio_inputs()]
-    return [pending.pop(id) for id in ids]
-
-
-def _tracks(work: ClipWork) -> list[int | None]:
-    return list(dict.fromkeys(audio.track for audio in work.audio_inputs().values())) or [None]
+def _start(task: ClipTask) -> float:
+    return task.clip.start or 0.0
 
 
 def _decoded_again(source: Payload | str, tasks: list[ClipTask], context: Context) -> Iterator[ClipTask]:
@@ -78,7 +73,7 @@ def _decoded_again(source: Payload | str, tasks: list[ClipTask], context: Contex
     same = {}
     for track, works in probes.items():
         try:
-            for work in _distribute(source, track, works, set(hashes), context):
+            for work in _distribute(source, track, works, context):
                 if work.record.levels and work.record.levels.sample_hash == hashes[work.clip.id]:
                     same[work.clip.id] = work.record
         except ClipError:
@@ -105,7 +100,7 @@ def _read(path: str, works: list[ClipWork]) -> Payload | str:
         content = hashed(source)
     else:
         content = works[0].record.content or sources.content(path)
-    if any(work.record.content not in (0, content) for work in works):
+    if not {work.record.content for work in works} <= {0, content}:
         for work in works:
             work.record.values.clear()
         raise changed_error(path)
@@ -124,117 +119,78 @@ def _contents(path: str, size: int) -> bytes:
 
 
 def _distribute(
-    source: Payload | str, track: int | None, works: Sequence[ClipWork], measured: set[str], context: Context
+    source: Payload | str, track: int | None, works: Sequence[ClipWork], context: Context
 ) -> Iterator[ClipWork]:
     """Segments are slices of the whole resampled recording, so their edges have the right context."""
     first = works[0].clip
     with Decoder(source, track, fill_gaps=first.container_clock, name=first.path) as decoder:
-        waiting = deque(_Segment(work, decoder, track, work.clip.id in measured) for work in works)
-        signals = {
-            signal for segment in waiting for signal in segment.signals if (signal.channel or 0) < decoder.channels
-        }
-        mixes = {(signal.channel, signal.mix) for signal in signals}
-        layout = decoder.layout if any(channel is None for channel, _ in mixes) else None
-        resamplers = {signal: Resampler(decoder.rate, signal.rate, signal.resampler) for signal in signals}
-        positions, position = dict.fromkeys(signals, 0), 0
+        waiting, signals, is_mixed = deque[_Segment](), set(), False
+        for work in works:
+            waiting.append(segment := _Segment(work, decoder, track))
+            signals.update(segment.signals)
+            is_mixed |= None in segment.channels
+        layout = decoder.layout if is_mixed else None
+        present = [signal for signal in signals if (signal.channel or 0) < decoder.channels]
         active: list[_Segment] = []
-        for block, ahead in _blocks(decoder):
-            if context.stopped:
-                return
-            last = ahead is None
-            monos = {(channel, mix): downmix(block, channel, layout, decoder.mix_for(mix)) for channel, mix in mixes}
-            outputs = {
-                signal: resampler.push(monos[signal.channel, signal.mix], last=last)
-                for signal, resampler in resamplers.items()
-            }
-            while waiting and (last or waiting[0].start <= (position + len(block)) / decoder.rate + 0.01):
-                active.append(waiting.popleft())
-            unfinished = []
-            for segment in active:
-                if segment.take(block, position, outputs, positions, ahead):
-                    yield segment.work
-                else:
-                    unfinished.append(segment)
-            active = unfinished
-            if not active and not waiting:
-                return
-            position += len(block)
-            positions = {signal: positions[signal] + len(outputs[signal]) for signal in signals}
-
-
-def _blocks(decoder: Decoder) -> Iterator[tuple[np.ndarray, int | None]]:
-    """Each block, and how many frames are known to follow it: over `ROUNDING`'s worth if there are, None at the end.
-
-    Blocks before a fault are delivered before it is raised.
-    """
-    held: deque[np.ndarray] = deque()
-    frames, fault = 0, None
-    try:
-        for block in decoder.blocks():
-            held.append(block)
-            frames += len(block)
-            while frames - len(held[0]) > ROUNDING * decoder.rate:
-                frames -= len(held[0])
-                yield held.popleft(), frames
-    except ClipError as error:
-        fault = error
-    if not held:
-        held.append(np.empty((0, decoder.channels), np.float32))
-    while held:
-        frames -= len(held[0])
-        yield held.popleft(), frames if held or fault else None
-    if fault:
-        raise fault
+        with closing(stretches(decoder, layout, present, context)) as recording:
+            for stretch in recording:
+                if context.stopped:
+                    return
+                seconds = (stretch.position + len(stretch.block)) / decoder.rate
+                while waiting and (stretch.ahead is None or waiting[0].start <= seconds + 0.01):
+                    active.append(waiting.popleft())
+                unfinished = []
+                for segment in active:
+                    if segment.take(stretch, layout):
+                        yield segment.work
+                    else:
+                        unfinished.append(segment)
+                active = unfinished
+                if not active and not waiting:
+                    return
 
 
 class _Segment:
     """A clip's stretch of one track of a recording."""
 
-    def __init__(self, work: ClipWork, decoder: Decoder, track: int | None, measured: bool) -> None:
+    def __init__(self, work: ClipWork, decoder: Decoder, track: int | None) -> None:
         clip, record = work.clip, work.record
-        self._measured = measured or not record.levels
+        self._measured = track in work.measured_track or not record.levels
         if self._measured:
             record.format, record.sample_rate, record.channels = decoder.format, decoder.rate, decoder.channels
         late = decoder.start if clip.container_clock else 0.0
         self.work = work
         self.start = max(0.0, (clip.start or 0.0) - late)
         self.end = None if clip.end is None else max(0.0, clip.end - late)
-        self.signals = list(dict.fromkeys(work.signal(a) for a in work.audio_inputs().values() if a.track == track))
-        self._channels = list(dict.fromkeys(signal.channel for signal in self.signals)) or [clip.channel]
+        self.signals = {work.signal(audio): None for audio in work.audio_inputs().values() if audio.track == track}
+        self.channels = {signal.channel: None for signal in self.signals} or {clip.channel: None}
         self._decoder = decoder
         self._only_measuring = not work.todo
         self._meters: list[Meter] = []
         self._frames = 0
 
-    def take(
-        self,
-        block: np.ndarray,
-        position: int,
-        outputs: dict[Signal, np.ndarray],
-        positions: dict[Signal, int],
-        ahead: int | None,
-    ) -> bool:
+    def take(self, stretch: Stretch, layout: Layout | None) -> bool:
         """Take this clip's part of a block and of its resampled forms. True once the clip is whole, or has failed."""
-        work, decoder, last = self.work, self._decoder, ahead is None
-        rate, longest = decoder.rate, work.clip.longest
-        if longest and self.end is None and (position + len(block) + (ahead or 0)) / rate > longest + ROUNDING:
+        work, rate, last = self.work, self._decoder.rate, stretch.ahead is None
+        longest, reached = work.clip.longest, stretch.position + len(stretch.block)
+        if longest and self.end is None and (reached + (stretch.ahead or 0)) / rate > longest + ROUNDING:
             self.end = work.record.end = longest
         try:
             self._meters = self._meters or [
-                Meter(rate, channel, decoder.layout if channel is None else None) for channel in self._channels
+                Meter(rate, channel, layout if channel is None else None) for channel in self.channels
             ]
-            part, whole = self._part(block, position, rate)
+            part, whole = self._part(stretch.block, stretch.position, rate)
             self._frames += len(part)
             for meter in self._meters:
                 meter.push(part)
             for signal in self.signals:
-                part, reached = self._part(outputs[signal], positions[signal], signal.rate)
-                whole &= reached
+                part, is_whole = self._part(*stretch.outputs[signal], signal.rate)
+                whole &= is_whole
                 if len(part) and work.todo:
                     work.feed(signal, part)
             failed = not work.todo and not self._only_measuring
             if not failed and (whole or last):
-                self._finish((position + len(block)) / rate)
+                self._finish(reached / rate, stretch.repairs)
             return whole or last or failed
         except ClipError as error:
             work.fail(error)
@@ -242,13 +198,13 @@ class _Segment:
 
     def _part(self, samples: np.ndarray, position: int, rate: int) -> tuple[np.ndarray, bool]:
         """What of `samples` lies in the clip, and whether they reach its end."""
-        first = max(0, round(self.start * rate) - position)
+        first = max(0, round(self.start * rate) - position) if self.start else 0
         if self.end is None:
             return samples[first:], False
         stop = max(0, round(self.end * rate) - position)
         return samples[first:stop], stop <= len(samples)
 
-    def _finish(self, decoded_seconds: float) -> None:
+    def _finish(self, decoded_seconds: float, repairs: str | None) -> None:
         clip, record, decoder = self.work.clip, self.work.record, self._decoder
         outside = not self._frames and (clip.start or clip.end) and decoded_seconds
         if outside or (self.end or 0.0) > decoded_seconds + OVERSHOOT:
@@ -261,7 +217,7 @@ class _Segment:
         levels, *_ = [meter.finish() for meter in self._meters]
         if self._measured:
             record.levels, record.seconds = levels, self._frames / decoder.rate
-            record.decoder, record.repairs = decoder.version, "; ".join(decoder.repairs) or None
+            record.decoder, record.repairs = decoder.version, repairs
         # A large one was decoded from the file, not from the bytes that were hashed.
         if record.size > IN_MEMORY and files.has_changed(clip.path, record.size, record.mtime):
             record.values.clear()

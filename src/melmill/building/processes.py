@@ -37,6 +37,16 @@ class _Message(msgspec.Struct):
     finished: bool = False
 
 
+def is_safe_to_fork() -> bool:
+    """Any other thread, a daemon too, may hold a lock that a child would wait on for ever, as of Numba's compiler."""
+    return sys.platform == "linux" and len(sys._current_frames()) == 1  # `threading` knows only its own threads
+
+
+def fork() -> int:
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # about libraries' idle threads
+        return os.fork()
+
+
 def can_fork(tasks: Tasks, context: Context, workers: int) -> bool:
     """Whether forking is worth it, and the features and the system's libraries allow it, which only Linux's do."""
     forkable = all(column.feature.forkable for column in context.columns.values())
@@ -52,9 +62,7 @@ def run_in_processes(
     `descriptors` are those that `tasks` are read through.
     """
     remote.prepare_to_fork()
-    # Any other thread, a daemon too, may hold a lock that the child would wait on for ever, such as Numba's compiler's.
-    # This is asked at the last moment, as a progress callback may start one. `threading` knows only its own threads.
-    if len(sys._current_frames()) > 1:
+    if not is_safe_to_fork():  # asked at the last moment, as a progress callback may start a thread
         yield from run_in_threads(tasks, context, workers)
         return
     tickets, refill = os.pipe()
@@ -66,9 +74,7 @@ def run_in_processes(
     try:
         for _ in range(workers):
             incoming, outgoing = os.pipe()
-            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # about libraries' idle threads
-                process = os.fork()
-            if not process:
+            if not (process := fork()):
                 _work(tasks, context, tickets, lifeline, outgoing, descriptors)
             os.close(outgoing)
             children[Connection(incoming, writable=False)] = process
@@ -103,7 +109,7 @@ def _receive(worker: Any) -> _Message:
         raise MelmillError(f"a worker process was killed. {remedy}") from None
 
 
-def _let_go(kept: set[int]) -> None:
+def let_go(kept: set[int]) -> None:
     """Give up the parent's files: the store's locks must die with it, and so must its end of the lifeline.
 
     Their numbers stay taken. Otherwise a shard could get one, and with it whatever the parent's log file is sent.
@@ -128,19 +134,19 @@ def _work(tasks: Tasks, context: Context, tickets: int, lifeline: int, outgoing:
         os.read(lifeline, 1)
         os._exit(1)
 
-    def positions() -> Iterator[int]:
+    def shares() -> Iterator[range]:
         while ticket := os.read(tickets, 4):
             number = int.from_bytes(ticket)
-            yield from range(*(tasks.boundary(edge * len(tasks) // _TICKETS) for edge in (number, number + 1)))
+            yield range(*(tasks.boundary(edge * len(tasks) // _TICKETS) for edge in (number, number + 1)))
 
     try:
         gc.freeze()  # the parent's objects are neither copied nor finalised
         signal.signal(signal.SIGINT, signal.SIG_IGN)
-        _let_go(kept=kept | {0, 1, 2, tickets, lifeline, outgoing})
+        let_go(kept=kept | {0, 1, 2, tickets, lifeline, outgoing})
         threading.Thread(target=end_with_parent, daemon=True).start()
         logger = logging.getLogger("melmill")
         logger.handlers, logger.propagate = [Forward()], False
-        for receipts in run_in_threads(tasks, context, 1, positions()):
+        for receipts in run_in_threads(tasks, context, 1, shares()):
             send(receipts=receipts)
         send(finished=True)
     except BaseException as error:

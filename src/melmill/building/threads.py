@@ -4,7 +4,7 @@ import os
 import queue
 import resource
 import threading
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import suppress
 
@@ -17,6 +17,7 @@ from melmill.store.locks import Handle
 
 _READ_AHEAD = 4 << 20  # bytes of a file
 _OBJECTS_AHEAD = 16
+_AT_ONCE = 16  # tasks that are read from the plan together
 
 
 def core_count() -> int:
@@ -25,15 +26,16 @@ def core_count() -> int:
 
 
 def run_in_threads(
-    tasks: Sequence[Task], context: Context, workers: int, positions: Iterator[int] | None = None
+    tasks: Sequence[Task], context: Context, workers: int, shares: Iterator[range] | None = None
 ) -> Generator[list[Receipt], None, None]:
     """Yield receipts whose shards are sealed. The caller's thread seals them, so workers never wait for a disk.
 
-    `positions` picks the tasks to do, if not all.
+    `shares` picks the tasks to do, if not all.
     """
+    cores = workers
     if any(column.feature.batch_seconds for column in context.columns.values()):
         workers = max(workers, 2)  # one decodes while the other's batch is in the model
-    remaining = iter(range(len(tasks))) if positions is None else positions
+    remaining = _numbered(tasks, shares or [range(len(tasks))])
     results: queue.SimpleQueue[Bundle | BaseException | None] = queue.SimpleQueue()
     room = threading.Semaphore(workers)  # bounds the work that is finished but not yet safe
 
@@ -43,9 +45,9 @@ def run_in_threads(
         fetched = 0
         while not context.stopped:
             with taking:
-                if (position := next(remaining, None)) is None:
+                if (taken := next(remaining, None)) is None:
                     return
-                task = tasks[position]
+                position, task = taken
                 if in_turn:
                     runs.claim(task.path)
             # Reading ahead pays only while reads are going to the disk, or to a bucket.
@@ -53,6 +55,8 @@ def run_in_threads(
             ahead = _OBJECTS_AHEAD + workers if (is_far := is_remote(task.path)) else 2 * workers
             if (is_far or fetched > before) and position + ahead < len(tasks):
                 _read_ahead(tasks[position + ahead], context, fetchers)
+            # The last files have the cores to themselves, as the other workers end.
+            context.has_idle_cores = cores > 1 and position + cores >= len(tasks)
             yield task
 
     def worker() -> None:
@@ -87,6 +91,12 @@ def run_in_threads(
         while not results.empty():
             if isinstance(unsealed := results.get(), Bundle):
                 unsealed.shards.discard()
+
+
+def _numbered(tasks: Sequence[Task], shares: Iterable[range]) -> Iterator[tuple[int, Task]]:
+    for share in shares:
+        for start in share[::_AT_ONCE]:
+            yield from enumerate(tasks[start : min(start + _AT_ONCE, share.stop)], start)
 
 
 def _read_ahead(task: Task, context: Context, fetchers: Executor) -> None:

@@ -2,6 +2,9 @@
 
 import time
 from collections.abc import Iterable, Iterator
+from functools import cache
+from importlib import import_module
+from typing import Any
 
 from melmill.building.clipwork import ClipWork, Context
 from melmill.building.task import Receipt, Task
@@ -30,7 +33,7 @@ class Bundle:
 def work_on(tasks: Iterable[Task], context: Context) -> Iterator[Bundle]:
     bundle = Bundle(context)
     try:
-        for group in _groups((work for task in tasks for work in cut(task, context)), context):
+        for group in _groups(tasks, context):
             compute(group, context, context.columns)
             for work in group:
                 bundle.shards.add(work.clip.id, work.payloads)
@@ -47,39 +50,51 @@ def work_on(tasks: Iterable[Task], context: Context) -> Iterator[Bundle]:
 
 
 def cut(task: Task, context: Context) -> Iterator[ClipWork]:
-    from melmill.building import cutting  # which loads the kernels, as a build with nothing to do need not
-
-    return cutting.cut(task, context)
+    return _cutting().cut(task, context)
 
 
-def _groups(works: Iterable[ClipWork], context: Context) -> Iterator[list[ClipWork]]:
+@cache
+def _cutting() -> Any:
+    """It loads the kernels, as a build with nothing to do need not."""
+    return import_module("melmill.building.cutting")
+
+
+def _groups(tasks: Iterable[Task], context: Context) -> Iterator[list[ClipWork]]:
     """Single clips, unless a feature computes in batches."""
     wanted = max(column.feature.batch_seconds for column in context.columns.values())
     group, seconds = [], 0.0
-    for work in works:
-        if context.stopped:
-            return
-        group.append(work)
-        seconds += work.seconds or 1.0  # a clip that has failed has no length, but must still fill a batch
-        if seconds >= wanted:
-            yield group
-            group, seconds = [], 0.0
+    for task in tasks:
+        for work in cut(task, context):
+            if context.stopped:
+                return
+            group.append(work)
+            seconds += work.record.seconds or 1.0  # a clip that has failed has no length, but must still fill a batch
+            if seconds >= wanted:
+                yield group
+                group, seconds = [], 0.0
     if group:
         yield group
 
 
 def compute(group: list[ClipWork], context: Context, names: Iterable[str]) -> None:
-    for name, column in ((name, context.columns[name]) for name in names):
-        works = [work for work in group if work.needs_computing(name)]
-        batch = [work for work in works if not work.is_streamed(name)]
+    for name in names:
+        batch = []
+        for work in group:
+            if not work.needs_computing(name):
+                continue
+            if not work.is_streamed(name):
+                batch.append(work)
+                continue
+            try:
+                work.keep(name, work.finish_stream(name))
+            except Exception as error:
+                work.fail(error, name)
         try:
-            results = column.feature.compute_batch(batch) if batch else []
+            results = context.columns[name].feature.compute_batch(batch) if batch else []
         except Exception as error:
             results = [error] * len(batch)
-        computed = dict(zip(batch, results, strict=True))
-        for work in works:
+        for work, result in zip(batch, results, strict=True):
             try:
-                result = computed[work] if work in computed else work.finish_stream(name)
                 if isinstance(result, Exception):
                     raise result
                 work.keep(name, result)

@@ -1,5 +1,7 @@
 """A front end as a feature that the engine builds."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from melmill.corpus.clip import Corpus
@@ -32,10 +34,16 @@ class FrontEndFeature(Feature):
     def load(self) -> None:
         _ = self.frontend.maker  # so that forked workers share it
 
+    def warm_up(self) -> None:
+        samples = next((2**n for n in range(24) if self.frontend.frame_count(2**n)), 0)
+        with suppress(ClipError):  # with odd settings, silence is not finite
+            self.frontend(np.zeros(samples, np.float32))
+
     def compute(self, item: Item) -> np.ndarray:
         samples, _ = item.samples(self.audio)
-        _check_length(self.frontend, len(samples))
-        return self.frontend(samples)
+        rows = self.frontend.maker.clip(samples)
+        _check_length(self.frontend, len(samples), len(rows))
+        return rows
 
     def stream(self, sample_rate: int) -> Stream:
         return _CheckedStream(self.frontend)
@@ -49,17 +57,16 @@ class _CheckedStream(Stream):
         return self._stream.push(samples)
 
     def finish(self) -> np.ndarray:
-        _check_length(self._frontend, self._stream.samples)
+        _check_length(self._frontend, self._stream.samples, self._frontend.frame_count(self._stream.samples))
         return self._stream.finish()
 
     def revise(self, rows: np.ndarray) -> np.ndarray:
         return self._stream.revise(rows)
 
 
-def _check_length(frontend: FrontEnd, samples: int) -> None:
+def _check_length(frontend: FrontEnd, samples: int, frames: int) -> None:
     d = frontend.definition
-    frames, needed = frontend.frame_count(samples), max(d.stack, 2 if d.normalize else 1)
-    if frames < needed:
+    if frames < (needed := max(d.stack, 2 if d.normalize else 1)):
         raise ClipError(
             "too short", f"{samples} samples at {d.sample_rate} Hz give {frames} frames, and the model needs {needed}"
         )

@@ -50,6 +50,10 @@ class Pitch(Feature):
     def load(self) -> None:
         tracker(self.settings)  # so that forked workers share its imports
 
+    def warm_up(self) -> None:
+        if self.settings.method != "reaper" and (rate := self.audio.sample_rate):
+            self.stream(rate).whole(np.zeros(rate // 10, np.float32))
+
     def compute(self, item: Item) -> np.ndarray:
         samples, rate = item.samples(self.audio)
         return self.stream(rate).whole(samples)
