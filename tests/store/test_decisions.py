@@ -148,15 +148,29 @@ def test_verdicts_are_not_a_column_to_remove(store):
     assert result.exit_code == 2 and "melmill review" in result.stderr and len(melmill.decisions(store)) == 1
 
 
-def test_cutting_again_tells_of_the_decisions_that_it_leaves_behind(tmp_path, caplog):
+@pytest.fixture
+def cut(tmp_path, caplog):
+    """Cuts a talk of four bursts, each of 2 s in 2.5 s, into clips of at most so many seconds."""
     write_audio(tmp_path / "corpus/talk.wav", np.concatenate([np.pad(noise(32000, seed=n), 4000) for n in range(4)]))
-    store = tmp_path / "store"
 
     def cut(seconds):
         caplog.clear()
-        melmill.build(tmp_path / "corpus", store, ["audio"], cut=f"silence:max_seconds={seconds}")
-        return melmill.open(store)
+        melmill.build(tmp_path / "corpus", tmp_path / "store", ["audio"], cut=f"silence:max_seconds={seconds}")
+        return melmill.open(tmp_path / "store")
 
+    return cut
+
+
+def test_a_cut_clips_correction_can_be_undone_after_a_build(cut, tmp_path):
+    store = tmp_path / "store"
+    change = melmill.decide(store, cut(3).ids[1], text="said", speaker="maria")
+    assert (cut(3)[1]["text"], cut(3)[1]["speaker"]) == ("said", "maria")
+    undo(store, change)
+    assert (melmill.open(store)[1]["text"], melmill.open(store)[1]["speaker"]) == (None, None)
+
+
+def test_cutting_again_tells_of_the_decisions_that_it_leaves_behind(cut, tmp_path, caplog):
+    store = tmp_path / "store"
     melmill.decide(store, dropped := cut(3).ids[1], "drop")
     assert not len(cut(30).dropped) and "The clips of 1 of the decisions have left" in caplog.text
     assert not len(cut(30).dropped) and "decisions" not in caplog.text

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from melmill.corpus.clip import Clip, Corpus
+from melmill.corpus.clip import UNCORRECTED, Clip, Corpus
 from melmill.corpus.outline import Outline
 from melmill.locations.names import PACKED, outermost, with_urls
 from melmill.store.cells import CellType, TypeFinder
@@ -54,7 +54,8 @@ class Listing:
         self.keys, self.recordings = np.frombuffer(keys, np.int64), np.frombuffer(recordings, np.int64)
         self.shares = self.recordings if np.array_equal(all_ := np.concatenate(shares), self.recordings) else all_
         self.failure_keys = np.array([key_of(failure.id) for failure in corpus.failures], np.int64)
-        self.columns: dict[str, CellType] = cut_from.columns if cut_from else types.types()
+        # Every shard must name the same columns, though it sees only its own cuts and their corrections.
+        self.columns: dict[str, CellType] = (cut_from.columns | {UNCORRECTED: "json"}) if cut_from else types.types()
         shown = [example] if example else corpus.clips[:1]
         facts = {name: getattr(clip, name) for clip in shown for name in ("id", "speaker", "text")}
         self.outline = Outline(corpus.kind, len(keys), len(speakers - {None}), with_text, facts)
