@@ -1,56 +1,19 @@
 """Which front end made this array? The presets are tried first, then the settings are searched."""
 
-from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 
 from melmill.audio import RESAMPLERS
-from melmill.errors import SettingError
-from melmill.features.frontend.definition import Definition
 from melmill.features.frontend.presets import PRESETS
-from melmill.features.frontend.steps import Batching
-from melmill.features.request import spell
 from melmill.identify.comparison import Comparison, compare
-from melmill.identify.descent import Descent, variants
-from melmill.identify.evidence import MIN_FRAMES, Recording, View, read_recordings, read_views
-from melmill.identify.fitting import INT16, fit
-from melmill.identify.likeness import Excerpt
-from melmill.identify.starts import RATES, Loudness, first_guesses
+from melmill.identify.descent import variants
+from melmill.identify.evidence import Recording, View, read_recordings, read_views
+from melmill.identify.naming import plainest
+from melmill.identify.searching import search
+from melmill.identify.verdict import UNRELATED, Verdict, candidate, notes_on
 
-# These may do nothing to one clip, but will to others.
-_LATENT = "lookahead", "min_samples", "piece_samples", "dynamic_range"
 _RESAMPLED = 3  # presets that are tried with each resampler
-_VIEWS, _STARTS = 2, 5  # the most that a search follows
-_UNLIKE = 0.25  # a distance that even a wrong front end beats, given the right audio
-_UNRELATED = (
-    "The array could not be lined up with the audio. Check that it is a spectrogram of this file, from its start, with"
-    f" at least {MIN_FRAMES} frames."
-)
-
-
-class Candidate(msgspec.Struct):
-    """A front end, and how far its rows are from the array, in the array's own units."""
-
-    feature: str  # as typed after -f
-    matches: bool
-    largest_error: float
-    mean_error: float
-    frames: int
-    layout: str
-    array_frames: int
-
-
-class Verdict(msgspec.Struct):
-    """What was found. `best` is the closest front end, match or not, unless the array seems unrelated to the audio."""
-
-    shape: tuple[int, ...]
-    presets: list[Candidate]  # those of the array's width, closest first
-    best: Candidate | None
-    notes: list[str]
 
 
 def identify(mel: Path, audio: Path) -> Verdict:
@@ -58,31 +21,31 @@ def identify(mel: Path, audio: Path) -> Verdict:
     shape, views = read_views(mel)
     recordings = read_recordings(audio)
     ranked = _rank_presets(views, recordings)
-    presets = [_candidate(name, {}, result) for name, result in ranked]
+    presets = [candidate(name, {}, result) for name, result in ranked]
     name, closest = ranked[0] if ranked else ("", None)
     if closest and closest.matches:
         if closest.frames == closest.view.frames + 1:
             shorter = compare(replace(closest.definition, drop_last=True), closest.view, closest.recording)
             if shorter.rank[:2] < closest.rank[:2]:
-                return Verdict(shape, presets, _candidate(name, {"drop_last": True}, shorter), _notes(shorter))
-        return Verdict(shape, presets, presets[0], _notes(closest))
+                return Verdict(shape, presets, candidate(name, {"drop_last": True}, shorter), notes_on(shorter))
+        return Verdict(shape, presets, presets[0], notes_on(closest))
     for near, result in ranked[:_RESAMPLED]:
         if (tried := _resampled(result)).matches:
-            return Verdict(shape, presets, _candidate(near, {}, tried), _notes(tried))
+            return Verdict(shape, presets, candidate(near, {}, tried), notes_on(tried))
     results = []
-    for result in _search(views, recordings):
+    for result in search(views, recordings):
         results.append(result)
         if result.matches:
             break
     if not results:
-        return Verdict(shape, presets, None, [_UNRELATED])
+        return Verdict(shape, presets, None, [UNRELATED])
     best = min(results, key=lambda result: result.rank)
     if closest and not best.matches and closest.mean <= 1.01 * best.mean:
-        return Verdict(shape, presets, presets[0], _notes(closest))
-    name, settings, best = _plainest(best)
+        return Verdict(shape, presets, presets[0], notes_on(closest))
+    name, settings, best = plainest(best)
     if (tried := _resampled(best)) is not best:
-        name, settings, best = _plainest(tried)
-    return Verdict(shape, presets, _candidate(name, settings, best), _notes(best))
+        name, settings, best = plainest(tried)
+    return Verdict(shape, presets, candidate(name, settings, best), notes_on(best))
 
 
 def _resampled(result: Comparison) -> Comparison:
