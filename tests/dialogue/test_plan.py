@@ -71,10 +71,16 @@ def test_unusable_noise_is_left_out_with_a_warning(project):
     project.write([project.turn()])
     before = planned(project)
     (project.noise / "broken.mp3").write_text("not audio")
-    (project.noise / "other.m4a").write_text("")
+    shutil.copy(project.noise / "hum.wav", project.noise / "caf\udce9.wav")
     other, broken = project.build(steps="plan").warnings
     assert "left out 1 of" in other and "broken.mp3" in broken
     assert [draws(record) for record in project.lines(1)] == before
+
+
+def test_noise_may_be_in_any_format(project):
+    project.write([project.turn()])
+    write_audio(project.root / "other/hum.aiff", noise(64000))
+    assert {name for _, name, _ in planned(project, noise=project.root / "other")[0]} == {"hum.aiff"}
 
 
 def test_a_noise_folder_that_cannot_serve_is_refused(project):

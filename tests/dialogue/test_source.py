@@ -5,12 +5,15 @@ import pytest
 from melmill.errors import CorpusError
 
 
-def test_both_record_forms_give_the_same_plan(project):
+def test_all_record_forms_give_the_same_plan(project):
     turn = project.turn(emotion="Sad")
     project.write([turn])
     project.build(steps="plan")
     [first] = project.lines(1)
     project.write({"conversation": [], "merge_path": turn["audio_path"], "assistant": "yes", "emotion": "Sad"})
+    project.build(steps="plan")
+    assert project.lines(1) == [first]
+    project.write(turn)
     project.build(steps="plan")
     assert project.lines(1) == [first]
     assert first["turns"][0]["audio_path"] == str(project.root / "speech/8000.wav")
@@ -35,6 +38,13 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(project, save):
     found = [(line["idx"], turn["assistant"], turn["emotion"]) for line in project.lines(1) for turn in line["turns"]]
     assert found == [(0, "a\u2028b é", "sad"), (1, "no", "normal")]
     assert "é" in (project.out / "steps/step1.jsonl").read_text()
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_json_list_is_refused_in_one_message(project, indent):
+    project.input.write_text(json.dumps([project.turn()] * 2, indent=indent))
+    with pytest.raises(CorpusError, match="not JSON Lines"):
+        project.build()
 
 
 def test_each_bad_line_fails_alone_with_its_number(project):

@@ -12,7 +12,7 @@ from melmill.dialogue.plan import Lines, plan, plan_offline
 from melmill.dialogue.run import Progress, Run, Summary
 from melmill.dialogue.settings import MODEL_CHUNK_SIZE, Settings, changed, given_tokens
 from melmill.dialogue.sounds import NoiseLibrary, list_noise
-from melmill.dialogue.source import read_lines, utf8
+from melmill.dialogue.source import read_input, utf8
 from melmill.dialogue.splice import splice
 from melmill.dialogue.tokenizer import Tokenizer
 from melmill.dialogue.tokens import tokens, tokens_offline
@@ -94,9 +94,7 @@ def build_dialogues(
             )
 
         work: Work = {}
-        lines = read_lines(path) if "plan" in chosen else []
-        if "plan" in chosen and not lines:
-            raise CorpusError(f"{path} is empty; write one dialogue on each line")
+        lines = read_input(path) if "plan" in chosen else []
         if "plan" in chosen or "splice" in chosen:
             work |= _audio_steps(run, lines, path.parent, noise or (basis.noise if basis else None))
         if "encode" in chosen:

@@ -10,7 +10,8 @@ from melmill.building.sources import content
 from melmill.building.task import file_error
 from melmill.dialogue.output import FEATURE_FILE
 from melmill.dialogue.records import Encoded, Exchange, Record, Spliced
-from melmill.dialogue.run import Run, Stored
+from melmill.dialogue.run import Run
+from melmill.dialogue.stored import Stored
 from melmill.dialogue.tower import Tower
 from melmill.errors import ClipError
 

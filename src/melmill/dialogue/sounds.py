@@ -9,14 +9,14 @@ import msgspec
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from melmill.corpus.folder import split_extension, walk
+from melmill.corpus.folder import walk
 from melmill.corpus.text import printable
-from melmill.dialogue.run import Run, Stored
+from melmill.dialogue.run import Run
+from melmill.dialogue.stored import Stored
 from melmill.dialogue.timeline import SAMPLE_RATE
 from melmill.errors import ClipError, CorpusError
 from melmill.features.contract import AudioInput, Feature, Grid, Item, Layout, Stream
 
-NOISE_EXTENSIONS = (".wav", ".flac", ".ogg", ".mp3")
 _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)  # odd, so that multiplying by it loses nothing
 
 
@@ -110,15 +110,14 @@ class NoiseLibrary:
 def list_noise(folder: Path, warnings: list[str]) -> list[str]:
     """The paths of the noise files below a resolved folder."""
     if not folder.is_dir():
-        raise CorpusError(f"the noise folder {folder} {'is a file' if folder.exists() else 'does not exist'}; name one")
-    tree, kinds = walk(str(folder)), ", ".join(NOISE_EXTENSIONS)
+        problem = "is a file" if folder.exists() else "does not exist"
+        raise CorpusError(f"{folder} {problem}; give --noise a folder of background recordings")
+    tree = walk(str(folder))
     audio = [part.path + name for part in tree.folders for name in part.audio]
-    paths = [path for path in audio if split_extension(path)[1] in NOISE_EXTENSIONS and printable(path) == path]
+    paths = [path for path in audio if printable(path) == path]  # the steps' files are JSON
     if not paths:
-        raise CorpusError(f"there is no noise in {folder}; put files there that end in {kinds}")
+        raise CorpusError(f"there is no noise in {folder}; put audio files there")
     warnings += [f"some noise may be left out: {failure.reason}" for failure in tree.failures[:1]]
     if others := len(audio) - len(paths):
-        warnings.append(
-            f"left out {others:,} of the recordings in {folder}; noise needs a UTF-8 name ending in {kinds}"
-        )
+        warnings.append(f"left out {others:,} of the recordings in {folder}, whose names are not UTF-8")
     return paths

@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,22 @@ def read_lines(path: Path) -> list[tuple[int, str]]:
             return [(number, line) for number, line in enumerate(file) if line.strip()]
     except OSError as error:
         raise CorpusError(f"cannot read {path}: {error.strerror}; give a JSON Lines file") from None
+
+
+def read_input(path: Path) -> list[tuple[int, str]]:
+    """As `read_lines`, but refuses a file of which no line could be a record."""
+    if not (lines := read_lines(path)):
+        raise CorpusError(f"{path} is empty; write one dialogue on each line")
+    if _is_one_value(lines):
+        raise CorpusError(f"{path} is one JSON value, and not JSON Lines; {_ONE_PER_LINE}")
+    return lines
+
+
+def _is_one_value(lines: list[tuple[int, str]]) -> bool:
+    """Whether it is a list, or is indented, as `json.dump` writes them."""
+    with suppress(ValueError, RecursionError):
+        return isinstance(json.loads("".join(line for _, line in lines)), list) or len(lines) > 1
+    return False
 
 
 def parse(line: str) -> dict[str, Any]:
@@ -45,9 +62,10 @@ def turns(record: dict[str, Any]) -> list[Turn]:
     """The turns of a record in either form, with their paths as written."""
     if conversation := _conversation(record):
         return [_turn(fields, "audio_path", f"turn {number}") for number, fields in enumerate(conversation, 1)]
-    if record.get("merge_path") is None:
-        raise ClipError("missing key", "give a `conversation` list of turns, or `merge_path` and `assistant`")
-    return [_turn(record, "merge_path", "the record")]
+    for key in ("merge_path", "audio_path"):
+        if record.get(key) is not None:
+            return [_turn(record, key, "the record")]
+    raise ClipError("missing key", "give a `conversation` list of turns, or `audio_path` and `assistant`")
 
 
 def exchange(idx: int, record: dict[str, Any], folder: Path) -> Exchange:

@@ -9,8 +9,9 @@ from msgspec.structs import asdict, replace
 from melmill.dialogue import timeline
 from melmill.dialogue.layout import CHUNK_MARKERS
 from melmill.dialogue.records import Planned, Spliced, SplicedTurn
-from melmill.dialogue.run import Run, Stored
+from melmill.dialogue.run import Run
 from melmill.dialogue.sounds import NoiseLibrary, stored_speech
+from melmill.dialogue.stored import Stored
 from melmill.dialogue.timeline import FRAME, SAMPLE_RATE
 from melmill.errors import ClipError
 
