@@ -147,6 +147,12 @@ def test_an_export_follows_a_store_that_moves_alone(tmp_path):
     assert export(built(there, [2000]), tmp_path / "out", "flat").written == 3
 
 
+def test_an_export_says_how_far_it_is(store, tmp_path):
+    calls = []
+    export(store, tmp_path, "flat", progress=lambda *call: calls.append(call))
+    assert calls == [(0, 3), (1, 3), (2, 3)]
+
+
 @every_format
 def test_without_its_ledger_a_folder_is_adopted_only_if_it_is_up_to_date(store, tmp_path, format):
     export(store.take([0]), tmp_path, format)

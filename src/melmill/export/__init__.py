@@ -5,6 +5,7 @@ Each format is a module with `export(store, folder, split, **options) -> Exporte
 """
 
 import os
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -33,14 +34,15 @@ def export(
     split: str | None = None,
     where: str | None = None,
     prune: bool = False,
+    progress: Callable[[int, int], None] | None = None,
     **options: Any,
 ) -> Exported:
     """Write a store, or a selection from one, in one of `FORMATS`. docs/reference.md lists each one's options.
 
     `split` names the files, and chooses the clips if the corpus has a split of its own. `where` is as for
     `melmill.open`. `prune` lets the export withdraw many clips of an earlier one, or another split that has some of
-    these clips, or replace another store's export.
+    these clips, or replace another store's export. `progress` gets the clips done and in all, of each split.
     """
     from melmill.export.run import run_export
 
-    return run_export(store, out, format, split, where, prune, options)
+    return run_export(store, out, format, split, where, prune, progress, options)

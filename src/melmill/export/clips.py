@@ -20,13 +20,14 @@ from melmill.store.values import piece_bounds
 from melmill.store.view import Store
 
 
-def each_clip(store: Store, write: Callable[[int], bool | None]) -> Exported:
+def each_clip(store: Store, folder: OutputFolder, write: Callable[[int], bool | None]) -> Exported:
     """Call `write` with every position; it returns False for a clip that was there already.
 
     A clip that cannot be written is listed, and the rest go on.
     """
     failed, reused = [], 0
     for position, clip in enumerate(store):
+        folder.progress(position, len(store))
         try:
             if missing := [column for column in store.features if column not in clip]:
                 raise ClipError("missing value", f"it has no {missing[0]}; build again, or choose features with -f")

@@ -161,7 +161,7 @@ def _write_clips(store: Store, columns: _Columns, folder: OutputFolder) -> tuple
         written[speaker][name] = position
         return any(changed)
 
-    result = each_clip(store, write_clip)
+    result = each_clip(store, folder, write_clip)
     return result, {speaker: clips for speaker, clips in written.items() if clips}
 
 

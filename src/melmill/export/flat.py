@@ -60,7 +60,7 @@ def export(store: Store, folder: OutputFolder, split: str) -> Exported:
             )
             index.write(json.dumps(msgspec.structs.asdict(entry)).encode() + b"\n")
 
-        result = each_clip(store, write_clip)
+        result = each_clip(store, folder, write_clip)
     recipe = Recipe(info.feature, info.settings, file_checksum(index_path).hexdigest())
     folder.add(f"{split}.bin", blob_path)
     folder.write(f"{split}{RECIPE_SUFFIX}", msgspec.json.format(msgspec.json.encode(recipe)) + b"\n")

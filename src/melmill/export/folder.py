@@ -69,6 +69,7 @@ class OutputFolder:
         self._numbers = itertools.count()
         self._spare_cache: Path | None = None
         self.advice = ""  # a further remedy for edited files
+        self.progress: Callable[[int, int], None] = lambda done, total: None  # of clips
 
     @property
     def changed(self) -> bool:

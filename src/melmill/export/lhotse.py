@@ -47,7 +47,7 @@ def export(store: Store, folder: OutputFolder, split: str, *, main: str | None =
             manifest.write(msgspec.json.encode(_cut(store, position, main, kind, files)) + b"\n")
             files.add()
 
-        result = each_clip(store, write_clip)
+        result = each_clip(store, folder, write_clip)
     folder.add(f"{split}_cuts.jsonl.gz", draft, is_list=True)
     return result
 

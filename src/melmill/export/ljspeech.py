@@ -60,7 +60,7 @@ def export(store: Store, folder: OutputFolder, split: str, *, audio: str | None 
         rows.append(_Row(names[position], _cell(clip["speaker"] or "") or "unknown", text))
         rates.add(rate)
 
-    result = each_clip(clips, write_clip)
+    result = each_clip(clips, folder, write_clip)
     speakers = {row.speaker for row in rows}
     ids, several = number_speakers(folder, "filelists/speakers.json", speakers), len(speakers) > 1
     # Coqui reads the third column; Piper the last, and the second as the speaker.

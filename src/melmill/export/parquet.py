@@ -35,7 +35,7 @@ def export(
     """Write `SPLIT-00000-of-0000N.parquet` and so on, each of about `shard_mb` megabytes."""
     writer = _Writer(store, folder, shard_mb * 1e6)
     try:
-        result = each_clip(store, writer.add)
+        result = each_clip(store, folder, writer.add)
         writer.flush()
     finally:
         writer.close()

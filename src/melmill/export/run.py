@@ -31,6 +31,7 @@ def run_export(
     split: str | None,
     where: str | None,
     prune: bool,
+    progress: Callable[[int, int], None] | None,
     options: Mapping[str, Any],
 ) -> Exported:
     if format not in FORMATS:
@@ -53,6 +54,7 @@ def run_export(
         for name, clips in (dict.fromkeys(outdated, whole[:0]) | parts).items():
             job = f"{name}.{format}".lstrip("."), store.index.root, prune
             folder = stack.enter_context(bucket_folder(out, *job) if isinstance(out, Url) else output_folder(out, *job))
+            folder.progress = progress or folder.progress
             result = module.export(clips, folder, name, **settings) if name in parts else Exported(0)
             total.failed += result.failed
             made.append((name, folder, clips, result))

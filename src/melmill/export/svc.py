@@ -60,7 +60,7 @@ def export(
         owners[name] = position
         return changed
 
-    result = each_clip(with_only(store, *columns.values()), write_clip)
+    result = each_clip(with_only(store, *columns.values()), folder, write_clip)
     bundled = store.take(list(owners.values()))
     if spk:
         _write_means(bundled, spk, folder)

@@ -66,6 +66,7 @@ def pack_bundles(
             return Exported(0, failed=summary.failed)
         store, failed = melmill.open(cache), {failure.id for failure in summary.failed}
         store = store.take([position for position, id in enumerate(store.ids) if id not in failed])
+        output.progress = progress or output.progress
         result = svc.export(store, output, "")
         result.failed = sorted([*summary.failed, *result.failed], key=lambda failure: failure.id)
         if result.written or result.reused:

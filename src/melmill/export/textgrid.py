@@ -31,7 +31,7 @@ def export(store: Store, folder: OutputFolder, split: str, *, alignment: str | N
         _textgrid(clip[column], boundaries, float(clips.seconds[position])).save(str(draft), "long_textgrid", True)
         folder.add(name, draft)
 
-    return each_clip(clips, write_clip)
+    return each_clip(clips, folder, write_clip)
 
 
 def _textgrid(value: dict[str, Any], boundaries: set[str], seconds: float) -> Textgrid:

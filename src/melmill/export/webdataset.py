@@ -43,7 +43,7 @@ def export(
                     file.write(header)
                     array.write(file)
 
-    result = each_clip(store, write_clip)
+    result = each_clip(store, folder, write_clip)
     if shards and not shards[-1].stat().st_size:  # its only clip failed
         shards.pop().unlink()
     for shard in shards:
