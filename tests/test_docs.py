@@ -3,14 +3,12 @@
 The pages run in this process, so that torch, the kernels and the libraries load once for all of them.
 """
 
-import os
 import re
 import runpy
 import shlex
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from support import EXAMPLES, ROOT, run
@@ -35,12 +33,15 @@ def blocks(page):
     return [(language, code) for skipped, language, code in BLOCK.findall(text(page)) if not skipped]
 
 
-def run_commands(code):
+def run_commands(code, monkeypatch):
     for line in code.replace("\\\n", " ").splitlines():
         program, *arguments = shlex.split(line, comments=True)
         if program == "melmill":
             result = run(*arguments)
             assert result.exit_code == 0, f"{line}\n{result.stderr}"
+        elif program == "python":
+            monkeypatch.setattr(sys, "argv", arguments)
+            runpy.run_path(arguments[0], run_name="__main__")
         else:
             subprocess.run(["bash", "-c", line], check=True)
 
@@ -56,11 +57,10 @@ def test_a_pages_blocks_run(page, tmp_path, monkeypatch):
             pytest.skip("the model hub cannot be reached")
     shutil.copytree(EXAMPLES, tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     names = {}
     for number, (language, code) in enumerate(blocks(page)):
         if language == "bash":
-            run_commands(code)
+            run_commands(code, monkeypatch)
         else:
             (script := tmp_path / f"block_{number}.py").write_text(code, encoding="utf-8")
             names = runpy.run_path(str(script), names, "__main__")
