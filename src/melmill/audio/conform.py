@@ -125,7 +125,7 @@ def in_one_form(pieces: Iterator[Piece], wanted: Form, repairs: list[str]) -> It
         for piece in run:
             seconds += piece.seconds
             samples = piece.samples if form.channels == wanted.channels else _remixed(piece, wanted)
-            yield stream.resample_chunk(np.ascontiguousarray(samples.T, np.float32)).T if stream else samples
+            yield stream.resample_chunk(np.ascontiguousarray(samples.T)).T if stream else samples
         if stream:
             yield stream.resample_chunk(np.empty((0, wanted.channels), np.float32), last=True).T
 
@@ -137,6 +137,6 @@ def _remixed(piece: Piece, wanted: Form) -> np.ndarray:
     if have and set(have) <= set(places):
         out[[places.index(name) for name in have]] = piece.samples
     else:
-        mono = downmix(piece.samples.T.astype(np.float32), None, Layout(have) if have else None)
+        mono = downmix(piece.samples.T, None, Layout(have) if have else None)
         out[places.index("FC") if "FC" in places else slice(None)] = mono
     return out

@@ -11,7 +11,7 @@ import numpy as np
 from melmill.audio.conform import Form, Piece, in_one_form, on_the_clock
 from melmill.audio.data import PARTIAL_FRAME, Data, Splice, cut_off, damaged, note_partial_frame
 from melmill.audio.frames import BARE, Frames
-from melmill.audio.gather import RUN, in_blocks, samples_of
+from melmill.audio.gather import in_blocks, samples_of
 from melmill.audio.headerless import unrecognised
 from melmill.audio.limits import check_limits
 from melmill.audio.reader import Reader, check_track
@@ -38,7 +38,7 @@ _NO_SPEAKER = ("NONE", "UNK", "UNSD", "USR", "AMBI")  # how FFmpeg's names for o
 
 class FFmpegReader(Reader):
     name = "ffmpeg"
-    _run = RUN
+    _run = 2**14  # samples in a piece; more would leave the cache
 
     def __init__(
         self,
@@ -139,39 +139,38 @@ class FFmpegReader(Reader):
         return max(0.0, round(time - (self._container.start_time or 0) / av.time_base, 5)) if filmed else 0.0
 
     def _pieces(self) -> Iterator[Piece]:
-        """Runs of frames in one form, joined in FFmpeg's queue. The first frames come alone."""
-        context, tick = self._stream.codec_context, self._stream.time_base
-        ticks, second = tick.numerator, tick.denominator
-        queue, form, mislabelled = av.AudioFifo(), Form(0, 0, None), self._kind == "mp3"
-        stamps: list[tuple[float | None, int]] = []
-        room = 0
+        """Runs of frames in one form. The first frame comes alone, as do those with priming in them."""
+        context, mislabelled = self._stream.codec_context, self._kind == "mp3"
+        form, known, room = Form(0, 0, None), None, 0
+        frames: list[Any] = []
         for frame in self._decode():
-            if mislabelled:  # an MPEG frame that changes the rate has the one before
-                frame.sample_rate = context.sample_rate
-            pts, count, frame.pts = frame.pts, frame.samples, None  # or the queue would refuse a gap
-            try:
-                queue.write(frame)
-            except ValueError:  # another rate, layout or type of sample
-                if stamps:
-                    yield Piece(samples_of(queue.read()), form, stamps)
-                queue, stamps = av.AudioFifo(), []
-                queue.write(frame)
-            if not stamps and (frame.sample_rate, frame.layout.nb_channels) != form[:2]:
-                check_limits(frame.sample_rate, frame.layout.nb_channels)
-                form = Form(frame.sample_rate, frame.layout.nb_channels, self._speakers(frame.layout))
-            if count:
-                stamps.append((None if pts is None else pts * ticks / second, count))
-                if (room := room - count) <= 0:
-                    yield self._without_priming(Piece(samples_of(queue.read()), form, stamps))
-                    stamps, room = [], 0 if self._priming else self._run
-        if stamps:
-            yield Piece(samples_of(queue.read()), form, stamps)
+            # An MPEG frame that changes the rate is labelled with the one before.
+            found = (
+                context.sample_rate if mislabelled else frame.sample_rate,
+                frame.layout.nb_channels,
+                frame.format.name,
+            )
+            if found != known:
+                if frames:
+                    yield self._piece(frames, form)
+                frames, known = [], found
+                if found[:2] != form[:2]:
+                    check_limits(*found[:2])
+                    form = Form(*found[:2], self._speakers(frame.layout))
+            frames.append(frame)
+            if (room := room - frame.samples) <= 0:
+                yield self._piece(frames, form)
+                frames, room = [], 0 if self._priming else self._run
+        if frames:
+            yield self._piece(frames, form)
 
-    def _without_priming(self, piece: Piece) -> Piece:
-        if not self._priming:
-            return piece
-        samples, self._priming = piece.samples[:, self._priming :], max(0, self._priming - piece.samples.shape[1])
-        return Piece(samples, piece.form, [(piece.time, samples.shape[1])])
+    def _piece(self, frames: list[Any], form: Form) -> Piece:
+        (ticks, second), priming = self._stream.time_base.as_integer_ratio(), self._priming
+        stamps = [
+            (None if (pts := frame.pts) is None else pts * ticks / second, frame.samples - priming) for frame in frames
+        ]
+        self._priming = max(0, priming - frames[0].samples)
+        return Piece(samples_of(frames)[:, priming:], form, stamps)
 
     def _later_pieces(self) -> Iterator[Piece]:
         for part in self._later:

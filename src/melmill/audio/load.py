@@ -1,5 +1,6 @@
 """A file to mono samples."""
 
+import math
 import os
 from numbers import Integral
 
@@ -99,21 +100,21 @@ def load(
 
 
 def _gather(decoder: Decoder, resampler: Resampler, channel: int | None, mix: MixName) -> np.ndarray:
-    pieces, frames, energy = [], 0, 0.0
-    channel_energies = np.zeros(decoder.channels if channel is None and decoder.channels > 1 else 0)
+    pieces, mono, frames, energy = [], np.empty(0, np.float32), 0, 0.0
+    channel_energies = [0.0] * (decoder.channels if channel is None and decoder.channels > 1 else 0)
     layout = decoder.layout if channel is None else None
     for block in decoder.blocks():
+        if frames:  # each waits for the next, so that a file of one block is resampled in one call
+            pieces.append(resampler.push(mono))
         mono = downmix(block, channel, layout, mix)
         frames += len(mono)
         energy += _energy(mono)
-        channel_energies += [_energy(column) for column in block.T[: len(channel_energies)]]
-        if not np.isfinite(energy):
+        channel_energies = [before + _energy(block[:, n]) for n, before in enumerate(channel_energies)]
+        if not math.isfinite(energy):
             break
-        pieces.append(resampler.push(mono))
-    check_samples(frames, energy, channel_energies.tolist(), layout)
-    if len(rest := resampler.finish()):
-        pieces.append(rest)
-    return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+    check_samples(frames, energy, channel_energies, layout)
+    last = resampler.push(mono, last=True)
+    return np.concatenate([*pieces, last]) if pieces else last
 
 
 def _energy(samples: np.ndarray) -> float:

@@ -15,7 +15,7 @@ import numpy as np
 from melmill.audio.data import Data
 from melmill.audio.ffmpeg import FFmpegReader
 from melmill.audio.frames import Header, before_end_tags, mpeg_header
-from melmill.audio.gather import RUN, in_blocks, samples_of
+from melmill.audio.gather import in_blocks, samples_of
 from melmill.audio.reader import Reader
 
 _WINDOW = 2**18  # bytes read at once
@@ -93,18 +93,14 @@ class Mp3Reader(Reader):
 
     def _runs(self) -> Iterator[np.ndarray]:
         context: Any = av.CodecContext.create("mp3float", "r")
-        queue, done, kept, left = av.AudioFifo(), 0, self._kept, self._count
+        done, kept, left = 0, self._kept, self._count
         with suppress(av.FFmpegError):
             for packet in self._packets():
                 if len(frames := context.decode(av.Packet(packet))) != min(left, _AT_ONCE):
                     break
-                left -= len(frames)
-                for frame in frames:
-                    queue.write(frame)
-                if queue.samples >= RUN or not left:
-                    run = samples_of(queue.read())
-                    yield run[:, max(0, kept.start - done) : max(0, kept.stop - done)]
-                    done += run.shape[1]
+                run = samples_of(frames)
+                yield run[:, max(0, kept.start - done) : max(0, kept.stop - done)]
+                done, left = done + run.shape[1], left - len(frames)
             else:
                 return
         # A frame could not be decoded. What that means, and what follows it, is for the other reader to say.

@@ -49,7 +49,7 @@ class Seeker(FFmpegReader):
                         return samples
                     if (part := piece.samples[:, max(0, -place) : len(samples) - place]).size:
                         filled = max(0, place) + part.shape[1]
-                        samples[max(0, place) : filled] = downmix(np.ascontiguousarray(part.T, np.float32), channel)
+                        samples[max(0, place) : filled] = downmix(part.T, channel)
                     place += piece.samples.shape[1]
                 if place is not None:
                     break

@@ -99,7 +99,7 @@ def _passes(points: int, first: int, twiddles: list[np.ndarray]) -> tuple[list[l
 
 def apply_plan(held: np.ndarray, samples: np.ndarray, blocks: int, plan: Plan) -> np.ndarray:
     """The outputs of whole blocks, from `held`, which starts with a lead, then `samples`, then silence."""
-    out = _unset((blocks + LANES) * plan.outputs)
+    out = _unset(-(-blocks // LANES) * LANES * plan.outputs + LANES)
     samples = samples.view()
     samples.flags.writeable = False  # one compiled type serves both kinds of array
     _run(held, samples, blocks, *plan, _unset((2 * plan.span + LANES) * LANES + len(plan.places) * _POINT), out)
