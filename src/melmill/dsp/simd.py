@@ -35,7 +35,11 @@ INT32 = ir.IntType(32)
 def aligned(size: int, dtype: Any = np.float32) -> np.ndarray:
     """`size` zeros that start on a cache line. A vector that straddles two lines takes twice as long to move."""
     room = bytearray(size * np.dtype(dtype).itemsize + 64)  # np.zeros hands the GIL over
-    return np.ndarray(size, dtype, room, -ctypes.addressof(ctypes.c_char.from_buffer(room)) % 64)
+    return np.ndarray(size, dtype, room, -address_of(room) % 64)
+
+
+def address_of(buffer: Any) -> int:
+    return ctypes.addressof(ctypes.c_char.from_buffer(buffer))  # several times quicker than an array's `ctypes.data`
 
 
 class Vector(types.Type):
@@ -135,6 +139,10 @@ def sqrt(a: Any) -> Any:
     """The square root of each lane."""
 
 
+def floor(a: Any) -> Any:
+    """Each lane rounded down to a whole number."""
+
+
 def maximum(a: Any, b: Any) -> Any:
     """The larger in each lane, or `b` if either is NaN."""
 
@@ -151,6 +159,7 @@ for _name, _sign in {"lt": "<", "le": "<=", "gt": ">", "ge": ">="}.items():
 _lanewise(operator.neg, 1, ir.IRBuilder.fneg)
 _lanewise(abs, 1, lambda builder, a: call(builder, "fabs", a))
 _lanewise(sqrt, 1, lambda builder, a: call(builder, "sqrt", a))
+_lanewise(floor, 1, lambda builder, a: call(builder, "floor", a))
 _lanewise(fma, 3, lambda builder, a, b, c: call(builder, "fmuladd", a, b, c))
 _lanewise(maximum, 2, lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 _lanewise(minimum, 2, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
