@@ -19,6 +19,8 @@ def check_samples(frames: int, energy: float, channel_energies: list[float], lay
         raise ClipError("empty", "the file holds no samples; replace or remove it")
     if not math.isfinite(energy + sum(channel_energies)):
         raise ClipError("not finite", "some samples are NaN, infinite or too large to square; make the file again")
+    if not channel_energies:
+        return
     gains = surround_gains(layout) or [1 / len(channel_energies) for _ in channel_energies]
     unrelated = sum(gain**2 * part for gain, part in zip(gains, channel_energies, strict=False))
     if energy < _CANCELLING * unrelated and unrelated > _ONE_STEP * frames:

@@ -47,7 +47,7 @@ class Meter:
             clipped_share=share,
             bandwidth=mono.bandwidth if telling else 0.0,
             sample_hash=int.from_bytes(self._hash.digest(), signed=True),
-            fingerprint=int.from_bytes(mono.rhythm, signed=True) if telling and not mono.steady else 0,
+            fingerprint=mono.rhythm if telling and not mono.steady else 0,
             silent=silent,
             clipped=share >= CLIPPED_SHARE,
         )

@@ -16,7 +16,7 @@ from numba.cpython.unsafe.numbers import leading_zeros
 from numba.extending import intrinsic
 
 from melmill.dsp.jit import inline, jit_in_place
-from melmill.dsp.simd import address, address_of, floor, fma, lanes, load, read, splat, store, transpose
+from melmill.dsp.simd import address, floor, fma, lanes, load, read, splat, store, transpose, uninitialised
 
 # Why decoding stopped. The next frame has no room, lacks bytes, is not one, is wrong inside, has another rate, depth
 # or number of channels than the stream, or does not have the next number.
@@ -56,8 +56,7 @@ def stream_state(depth: int, rate: int) -> np.ndarray:
 
 def workspace(channels: int) -> np.ndarray:
     """Room for the largest frames, of which the usual ones touch little. Its end holds one subframe's codes."""
-    room = np.empty(_FIRST_ROW + _ROWS * _STRIDE + LARGEST_BLOCK // 2 + 8)
-    return room[-address_of(room) % 64 // 8 :]
+    return uninitialised(_FIRST_ROW + _ROWS * _STRIDE + LARGEST_BLOCK // 2, np.float64)
 
 
 @intrinsic

@@ -5,8 +5,8 @@ Everything is measured at fixed places in time, so the size of the blocks change
 
 import numpy as np
 
-from melmill.dsp.jit import jit
-from melmill.dsp.simd import LANES, aligned, fma, load, maximum, minimum, splat, store, transpose
+from melmill.dsp.jit import inline, jit_in_place
+from melmill.dsp.simd import LANES, fma, load, maximum, minimum, select, splat, store, transpose, uninitialised
 
 _CELLS = 50  # a second, in the envelope
 _BEATS = 80  # frequencies of the envelope that are followed, from 0.5 Hz up; whole vectors, of which 65 are used
@@ -20,18 +20,17 @@ _BATCH = 2 * LANES  # snippets in one complex FFT: half as real parts, half as i
 _WINDOW = np.sin(np.pi * (np.arange(_SIZE) + 0.5) / _SIZE) ** 4  # leaks little to distant bins
 _ROOTS = np.exp(-2j * np.pi * np.arange(_BINS) / _SIZE)
 _PLACES = np.array([int(f"{k:08b}"[::-1], 2) for k in range(_SIZE)])  # where the FFT leaves each bin
-_CLIFF = 10**2.8  # a fall of 28 dB in a third of an octave; voices and rooms fall less, resamplers and codecs more
-_EDGE = 10**1.5  # the band ends 15 dB down the cliff
-_FEET = np.arange(12, _BINS - 6)  # bins at which a cliff may end,
-_TOPS = _FEET * 4 // 5 - 4  # and where each would begin, allowing for the window's own spread
+_CLIFF = np.float32(10**2.8)  # 28 dB in a third of an octave; voices and rooms fall less, resamplers and codecs more
+_EDGE = np.float32(10**1.5)  # the band ends 15 dB down the cliff
 
 _NEAR = 0.999  # of an extreme; a sample this close is at it, which allows for dither
 _STEEP = 0.99  # of an extreme; a plateau is three samples reached in one step from below this, as no sine's crest is
 _DITHER = 2**-14  # two steps of 16-bit audio
 
 # The kernel's constants, and its state, lie end to end in one array each.
-_TABLES = np.concatenate([_WINDOW, _ROOTS.real, _ROOTS.imag, _TURNS.real, _TURNS.imag]).astype(np.float32)
-_ROOT, _TURN = _SIZE, 2 * _SIZE
+_TABLES = np.concatenate([_WINDOW, _ROOTS.real, _ROOTS.imag, _TURNS.real, _TURNS.imag, range(_BATCH)])
+_TABLES = _TABLES.astype(np.float32)
+_ROOT, _TURN, _NUMBER = _SIZE, 2 * _SIZE, 2 * _SIZE + 2 * _BEATS
 _HIGHS, _LOWS, _CELL, _RHYTHM, _POWER, _CEILING, _WAITING, _WORK, _END = np.cumsum(
     [0, LANES, LANES, LANES, 2 * _BEATS, _BINS, _BINS, _BATCH * _SIZE, _BATCH * _SIZE]
 ).tolist()
@@ -39,46 +38,44 @@ _LEVELS = _CELL + 1  # after the unfinished cell's energy, the sum of the finish
 
 
 class Scan:
-    """Measurements of a mono signal so far."""
+    """Measurements of a mono signal so far.
+
+    Attributes
+    ----------
+    energy
+        The sum of squares.
+    bandwidth
+        Hz at which the spectrum has its steepest lasting fall, or half the rate if there is no cliff.
+    rhythm
+        64 bits: whether each frequency of the envelope is stronger than the next, which no gain or delay changes.
+    """
+
+    count = rhythm = 0
+    energy = low = high = bandwidth = 0.0
 
     def __init__(self, rate: int) -> None:
-        self._rate = rate
-        self._state = aligned(_END)
-        self.count = 0
-        self.energy = 0.0  # the sum of squares
-        self.low = self.high = 0.0
-        self._sides = _Extreme(), _Extreme()
+        self._rate, self._state = rate, uninitialised(_END, np.float32)
+        self._above, self._below = _Extreme(), _Extreme()
 
     def push(self, samples: np.ndarray) -> None:
         """Take contiguous float32 samples."""
         if not len(samples):
             return
-        if not self.count:
-            self._state[_HIGHS:_CELL] = samples[0]
         samples = samples.view()
-        samples.flags.writeable = False  # one compiled type serves both kinds of array
-        self.energy += _scan(samples, self.count, self._rate, _TABLES, self._state)
-        self.count += len(samples)
-        lanes = self._state[_HIGHS:_CELL].tolist()
-        highs, lows = sorted(lanes[:LANES]), sorted(lanes[LANES:])
-        self.low, self.high = lows[0], highs[-1]
-        self._sides[0].push(samples, 1, highs[-1], highs[-3])
-        self._sides[1].push(samples, -1, -lows[0], -lows[2])
+        samples.setflags(False)  # one compiled type serves both kinds of array
+        energy, self.high, highs, low, lows, bins, self.rhythm = _scan(
+            samples, self.count, self._rate, _TABLES, self._state
+        )
+        self.count, self.energy, self.low = self.count + len(samples), self.energy + energy, -low
+        self.bandwidth = bins * self._rate / _SIZE
+        self._above.push(samples, 1, self.high, highs)
+        self._below.push(samples, -1, low, lows)
 
     @property
     def clipped_share(self) -> float:
         """The share of samples at the extremes or beyond full scale, if they form at least three plateaus."""
-        above, below = self._sides
+        above, below = self._above, self._below
         return (above.samples + below.samples) / self.count if above.plateaus + below.plateaus >= 3 else 0.0
-
-    @property
-    def bandwidth(self) -> float:
-        """Hz at which the spectrum has its steepest lasting fall, or half the rate if there is no cliff."""
-        ceiling = self._state[_CEILING:_WAITING]
-        falls = ceiling.take(_TOPS) / ceiling.take(_FEET)
-        if not falls[steepest := falls.argmax()] > _CLIFF:
-            return self._rate / 2
-        return int(np.count_nonzero(ceiling > ceiling[_TOPS[steepest]] / _EDGE)) * self._rate / _SIZE
 
     @property
     def steady(self) -> bool:
@@ -86,37 +83,33 @@ class Scan:
         squares = (self.energy - self._state.item(_CELL)) * (self.count * _CELLS // self._rate)
         return squares <= (1 + _STEADY**2) * self._state.item(_LEVELS) ** 2
 
-    @property
-    def rhythm(self) -> bytes:
-        """64 bits: whether each frequency of the envelope is stronger than the next, which no gain or delay changes."""
-        strengths = np.hypot(self._state[_RHYTHM : _RHYTHM + 65], self._state[_RHYTHM + _BEATS : _RHYTHM + _BEATS + 65])
-        return np.packbits(strengths[:-1] > strengths[1:]).tobytes()
-
 
 class _Extreme:
     """Counts of what lies at the highest, or the lowest, value so far."""
 
     level, samples, plateaus = 0.0, 0, 0
 
-    def push(self, samples: np.ndarray, sign: int, extreme: float, third: float) -> None:
-        """`third` is the third greatest of the lanes' own extremes. If it falls short, there is nothing to count."""
-        level = min(extreme * _NEAR, 1.0)
+    def push(self, samples: np.ndarray, sign: int, extreme: float, lanes: int) -> None:
+        """`lanes` have come near the extreme. Fewer than three cannot hold a plateau."""
+        level = extreme * _NEAR if extreme * _NEAR < 1 else 1.0
         if level * _NEAR > self.level:
             self.level, self.samples, self.plateaus = level, 0, 0
-        if third >= level > 0:
+        if lanes >= 3 and level > 0:
             at = samples >= level if sign > 0 else samples <= -level
             self.samples += int(np.count_nonzero(at))
             before = samples[:-3][at[1:-2] & at[2:-1] & at[3:]]
             self.plateaus += int(np.count_nonzero(sign * before < level * _STEEP - _DITHER))
 
 
-@jit
-def _scan(x: np.ndarray, before: int, rate: int, tables: np.ndarray, state: np.ndarray) -> float:
-    """Update the state with samples that follow `before` others, and return their sum of squares.
+@jit_in_place
+def _scan(x: np.ndarray, before: int, rate: int, tables: np.ndarray, state: np.ndarray) -> tuple:
+    """Update the state with samples that follow `before` others. Returns their sum of squares, and how things stand.
 
     It is one function with its own small FFT because that compiles in a fraction of the general transform's time.
     """
     count, total = len(x), 0.0
+    for i in range(0 if before else _WAITING):
+        state[i] = x[0] if i < _CELL else 0
 
     # Extremes, energy and envelope, a cell at a time.
     highs, lows = load(state, _HIGHS), load(state, _LOWS)
@@ -162,9 +155,9 @@ def _scan(x: np.ndarray, before: int, rate: int, tables: np.ndarray, state: np.n
         for square in range(2 * _SIZE // LANES):
             part, n = (square & 1) * LANES, (square >> 1) * LANES
             transpose(state, _WAITING + part * _SIZE + n, _SIZE, state, _WORK + n * _BATCH + part, _BATCH)
-        for unused in range(lane + (snippet < complete), _BATCH):
-            for n in range(_SIZE):
-                state[np.uintp(_WORK + n * _BATCH + unused)] = 0
+        for at in range(0, _BATCH * _SIZE, LANES):  # lanes with no whole snippet hold leftovers
+            in_use = load(tables, _NUMBER + at % _BATCH) < lane + (snippet < complete)
+            store(state, _WORK + at, select(in_use, load(state, _WORK + at), 0))
         for butterfly in range(8 * _BINS):
             stage, pair = butterfly >> 7, butterfly & 127
             step = pair & (127 >> stage)
@@ -186,4 +179,38 @@ def _scan(x: np.ndarray, before: int, rate: int, tables: np.ndarray, state: np.n
             if snippet < complete:
                 state[_POWER + k] = power
             state[_CEILING + k] = ceiling = power if power > ceiling else ceiling  # the most at or above this bin
-    return total
+    (high, highs), (low, lows) = _extreme(state, _HIGHS, 1.0), _extreme(state, _LOWS, -1.0)
+    return total, high, highs, low, lows, _bins(state), _rhythm(state)
+
+
+@inline
+def _extreme(state: np.ndarray, first: int, sign: float) -> tuple[float, int]:
+    """The greatest of the lanes' own extremes, and how many of them are near it or beyond full scale."""
+    extreme, near = -np.inf, 0
+    for i in range(first, first + LANES):
+        extreme = sign * state[i] if sign * state[i] > extreme else extreme
+    for i in range(first, first + LANES):
+        near += sign * state[i] >= extreme * _NEAR or sign * state[i] >= 1
+    return extreme, near
+
+
+@inline
+def _bins(state: np.ndarray) -> int:
+    """How many lie below the edge of the spectrum's steepest cliff."""
+    steepest, edge, count = _CLIFF, np.float32(0), 0
+    for foot in range(12, _BINS - 6):
+        top = state[_CEILING + foot * 4 // 5 - 4]  # which allows for the window's own spread
+        if top / state[_CEILING + foot] > steepest:
+            steepest, edge = top / state[_CEILING + foot], top / _EDGE
+    for k in range(_BINS):
+        count += state[_CEILING + k] > edge
+    return count if edge else _BINS
+
+
+@inline
+def _rhythm(state: np.ndarray) -> int:
+    bits, last = 0, 0.0
+    for k in range(_RHYTHM, _RHYTHM + 65):
+        re, im = np.float64(state[k]), np.float64(state[k + _BEATS])
+        bits, last = bits << 1 | (last > re * re + im * im), re * re + im * im
+    return bits

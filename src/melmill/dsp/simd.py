@@ -35,11 +35,17 @@ INT32 = ir.IntType(32)
 def aligned(size: int, dtype: Any = np.float32) -> np.ndarray:
     """`size` zeros that start on a cache line. A vector that straddles two lines takes twice as long to move."""
     room = bytearray(size * np.dtype(dtype).itemsize + 64)  # np.zeros hands the GIL over
-    return np.ndarray(size, dtype, room, -address_of(room) % 64)
+    return np.ndarray(size, dtype, room, _to_next_line(room))
 
 
-def address_of(buffer: Any) -> int:
-    return ctypes.addressof(ctypes.c_char.from_buffer(buffer))  # several times quicker than an array's `ctypes.data`
+def uninitialised(size: int, dtype: Any) -> np.ndarray:
+    """`aligned`, holding whatever was there."""
+    room = np.empty(size + 64, dtype)
+    return np.ndarray(size, dtype, room, _to_next_line(room))
+
+
+def _to_next_line(buffer: Any) -> int:
+    return -ctypes.addressof(ctypes.c_char.from_buffer(buffer)) % 64  # quicker than an array's own `ctypes`
 
 
 class Vector(types.Type):
