@@ -63,7 +63,6 @@ class FlacReader(Reader):
             position += 4 + size
         data.require(position)
         self._first, self.speakers = position, names_in(mask, self.channels)
-        self._work = workspace(self.channels)
 
     def blocks(self) -> Iterator[np.ndarray]:
         data, position, done, why = self._data, self._first, 0, SHORT
@@ -75,7 +74,7 @@ class FlacReader(Reader):
         going = True
         while going and position < data.size:
             block = np.empty((min(step, self._stated - done) if self._stated else step, self.channels), np.float32)
-            used, count, why = decode_frames(_padded(data.view(position, _WINDOW)), state, self._work, block)
+            used, count, why = decode_frames(_padded(data.view(position, _WINDOW)), state, workspace(), block)
             going = count > 0 and (why == FULL or (why == SHORT and position + _WINDOW < data.size))
             position, done = position + used, done + count
             if count:
@@ -117,7 +116,7 @@ class FlacReader(Reader):
         """Whether a whole frame lies anywhere in it. The look of one is not enough: any picture has that."""
         window, block = _padded(content), np.empty((LARGEST_BLOCK, self.channels), np.float32)
         return any(
-            decode_frames(window[sync.start() :], stream_state(self._depth, self.rate), self._work, block)[1]
+            decode_frames(window[sync.start() :], stream_state(self._depth, self.rate), workspace(), block)[1]
             for sync in _SYNC.finditer(content)
         )
 

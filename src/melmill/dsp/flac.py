@@ -7,6 +7,7 @@ done in float64, which holds every sum that the format allows exactly.
 Positions count bits. Bit strings are int64 with their first bit highest.
 """
 
+import threading
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,8 @@ _ORDER = 32  # the longest predictor
 _USUAL_ORDER = 12  # the longest that encoders choose unless they are told to
 _ROWS = 8  # subframes that are predicted together: whole vectors, and the most channels that a frame has
 _STRIP = 128  # samples of each that are turned into vectors at a time
-# The workspace holds the predictors' weights, a strip after the samples that precede it, and a row for each subframe.
+# The workspace holds the predictors' weights, a strip after the samples that precede it, a row for each subframe,
+# and one subframe's codes. Nothing in it lasts from one call to the next.
 _VECTORS = 2 * _ORDER * _ROWS
 _FIRST_ROW = _VECTORS + _STRIP * _ROWS
 _SIZE, _LAYOUT, _GAIN, _SAMPLES = 0, 1, 2, 8  # in a row
@@ -47,6 +49,7 @@ def _crc_table() -> np.ndarray:
 
 
 _CRC = _crc_table()
+_local = threading.local()
 
 
 def stream_state(depth: int, rate: int) -> np.ndarray:
@@ -54,9 +57,11 @@ def stream_state(depth: int, rate: int) -> np.ndarray:
     return np.array([depth, rate, -1, -1], np.int64)
 
 
-def workspace(channels: int) -> np.ndarray:
-    """Room for the largest frames, of which the usual ones touch little. Its end holds one subframe's codes."""
-    return uninitialised(_FIRST_ROW + _ROWS * _STRIDE + LARGEST_BLOCK // 2, np.float64)
+def workspace() -> np.ndarray:
+    """This thread's room for the largest frames, of which the usual ones touch little."""
+    if not hasattr(_local, "workspace"):
+        _local.workspace = uninitialised(_FIRST_ROW + _ROWS * _STRIDE + LARGEST_BLOCK // 2, np.float64)
+    return _local.workspace
 
 
 @intrinsic
