@@ -99,7 +99,12 @@ def test_a_repeat_that_the_recogniser_drops_is_in_no_clip():
 @pytest.mark.parametrize("at", [0, 3, 6])
 def test_a_lone_word_that_the_recogniser_drops_is_in_no_clip(at):
     texts, _ = check(" ".join(LINES[:6]), [*LINES[:at], "Seven.", *LINES[at:6]], [*LINES[:at], "", *LINES[at:6]])
-    assert len(texts) >= 5
+    assert len(texts) >= 4
+
+
+def test_a_word_that_is_broken_over_two_lines_gains_no_space():
+    lines = [LINES[0], "It was a well-known mill - or so we thought.", LINES[1]]
+    assert check(" ".join(lines).replace("- ", "-\n").replace("l-k", "l-\r\n  k"), lines)[0] == lines
 
 
 def test_an_unspoken_word_between_sentences_is_in_no_clip():

@@ -206,29 +206,26 @@ def _at_marks(ends: list[_End], speech: _Speech, text: Text, longest: int) -> li
     return [ends[at] for at in sorted(kept)]
 
 
-def _has_scrap(speech: _Speech, first: int, last: int, placed: set[int]) -> bool:
-    """Whether the speech between two pauses opens or closes with a short sound, apart at no known place in the text.
+def _beside_scraps(speech: _Speech, ends: Sequence[_End], placed: set[int]) -> Iterator[_End]:
+    """The ends next to a short sound that stands apart from its phrase, at a pause with no known place in the text.
 
-    Whisper often passes over a lone word, such as a chapter's number, and gives its time to the word beside it.
+    Whisper often passes over a lone word, such as a chapter's number, or times it as a part of the word beside it.
+    So the sound may belong to the phrase on either side, or to neither.
     """
     clock, sounds = speech.clock, speech.sounds
-    return any(
-        int(clock[pause] - clock[first]) in _SCRAP or int(clock[last] - clock[pause]) in _SCRAP
-        for pause in range(first + 1, last)
-        if pause not in placed and sounds[pause].start - sounds[pause - 1].end >= _APART
-    )
+    for first, last in pairwise(ends):
+        for pause in range(first.pause + 1, last.pause):
+            if pause not in placed and sounds[pause].start - sounds[pause - 1].end >= _APART:
+                yield from (end for end in (first, last) if int(abs(clock[pause] - clock[end.pause])) in _SCRAP)
 
 
 def _phrases(speech: _Speech, text: Text, limits: Limits, tally: Tally) -> list[_Phrase]:
     """The stretches from one sure end to the next that hold their words and nothing else."""
-    ends = [_ends(speech, text, passage) for passage in passages(speech.words, text, speech.near_pauses())]
-    placed = {end.pause for own in ends for end in own}
-    found = [
-        (first, last)
-        for own in ends
-        for first, last in pairwise(_at_marks(own, speech, text, limits.longest))
-        if first.place < last.place and not _has_scrap(speech, first.pause, last.pause, placed)
-    ]
+    found: list[tuple[_End, _End]] = []
+    for passage in passages(speech.words, text, speech.near_pauses()):
+        ends = _at_marks(every := _ends(speech, text, passage), speech, text, limits.longest)
+        doubted = set(_beside_scraps(speech, ends, {end.pause for end in every}))
+        found += [pair for pair in pairwise(ends) if pair[0].place < pair[1].place and doubted.isdisjoint(pair)]
     lasting = np.array([speech.clock[last.pause] - speech.clock[first.pause] for first, last in found])
     letters = np.array([len(text.between(a.place, b.place)) + text.leeway(a.place, b.place) for a, b in found])
     usual = letters * (np.median(lasting / letters) if found else 0)

@@ -18,6 +18,7 @@ _ENDS = {SENTENCE: r"[.!?…。！？؟।॥։።]|\n\s*\n", CLAUSE: r"[;:；�
 _ABBREVIATION = re.compile(r"[A-Z]|[A-Z][b-df-hj-np-tv-xz]{1,3}|Prof|Capt|Gen|Col|Rev|Mme|Mlle|Sra|vs")
 # What belongs to the word after it: « and a speaker's dash with their spaces, or else all after the last space.
 _OPENING = re.compile(r"(?<=\s)«\s\S*$|(?<=[.!?…»]\s)[—–-]\s\S*$|(?<=\s)\S*$|(?:[(\[“‘«「『（《〈¿¡]|(?<=[—-])[\"'])*$")
+_BROKEN = re.compile(r"(?<=\w-)\r?\n[ \t]*(?=\w)")  # the end of a line inside a word
 _LETTERS_A_DIGIT = 10  # that a number may take to say, in a language whose numbers are not spelled out here
 _UNPUNCTUATED = 60  # words to a mark; in a text with fewer marks, any word may end a phrase
 
@@ -81,7 +82,7 @@ class Text(Words):
 
     def written(self, first: int, stop: int) -> str:
         """These words as the text has them, on one line, with the quotes and marks that are theirs."""
-        lines = self._text[slice(*self.extent(first, stop))].split("\n")
+        lines = _BROKEN.sub("", self._text[slice(*self.extent(first, stop))]).split("\n")
         return joined(" ".join(line.split()) for line in lines if line.strip())
 
     def extent(self, first: int, stop: int) -> tuple[int, int]:
