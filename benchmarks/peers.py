@@ -82,7 +82,9 @@ def by_lhotse():
     """With its fastest storage. It takes the first channel, since its mix would decode each file again."""
     from lhotse import CutSet, NumpyFilesWriter, RecordingSet, WhisperFbank, WhisperFbankConfig
 
-    cuts = CutSet.from_manifests(RecordingSet.from_dir(CORPUS, f"*{Path(PATHS[0]).suffix}"))
+    ending = Path(PATHS[0]).suffix
+    listers = JOBS if ending == ".m4a" else 1  # they pay only where it starts FFmpeg for each file
+    cuts = CutSet.from_manifests(RecordingSet.from_dir(CORPUS, f"*{ending}", num_jobs=listers))
     if cuts[0].num_channels > 1:
         cuts = CutSet.from_cuts(cut.with_channels(0) for cut in cuts)
     if cuts[0].sampling_rate != 16000:

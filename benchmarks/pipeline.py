@@ -1,9 +1,9 @@
 """Whole process: folders of speech to Whisper mels on every core, beside the contenders in `peers.py`.
 
 Each run is a fresh process with a warm page cache, and contenders take turns. melmill checksums and syncs what it
-writes; the others do neither. The corpora give melmill a few seconds of work each, so that the whole takes some
-minutes. Start-up is therefore timed by itself, on a few clips, and left out of the ratios. `--large` takes four times
-the audio, and names pick corpora: `pipeline.py --large FLAC "48 kHz MP3"`. Corpora are kept in the temporary folder.
+writes; the others do neither. The corpora give melmill a few seconds of work each, so that the whole takes about twelve
+minutes on two cores. Start-up is therefore timed by itself, on four clips, and left out of all ratios but the last.
+`--large` takes four times the audio, and names pick corpora: `pipeline.py --large "22 kHz" "48 kHz MP3"`.
 """
 
 import compileall
@@ -17,7 +17,7 @@ from pathlib import Path
 
 import numpy as np
 from common import QUICK, print_table, speech
-from formats import FORMATS, RATE, encode, numbered
+from formats import RATE, encode, numbered
 from librosa.filters import mel
 
 import melmill
@@ -27,41 +27,34 @@ CORPORA = {  # format, clips and hours
     "16 kHz FLAC": ("16 kHz FLAC", USUAL, 4),
     "22 kHz WAV": ("22 kHz WAV", USUAL, 3),
     "48 kHz WAV": ("48 kHz WAV", USUAL, 2),
-    "48 kHz MP3": ("48 kHz MP3", USUAL, 1),
-    "44.1 kHz stereo MP3": ("44.1 kHz stereo MP3", USUAL, 0.6),
+    "48 kHz MP3": ("48 kHz MP3", USUAL, 1.5),
+    "44.1 kHz stereo MP3": ("44.1 kHz stereo MP3", USUAL, 1),
     "44.1 kHz stereo AAC": ("44.1 kHz stereo AAC", USUAL, 0.5),
-    "Opus": ("Opus", USUAL, 0.4),
-    "2 s clips, 16 kHz FLAC": ("16 kHz FLAC", SHORT, 1.5),
+    "Opus": ("Opus", USUAL, 0.6),
+    "2 s clips": ("16 kHz FLAC", SHORT, 1.5),
 }
 SCALE = 0.01 if QUICK else 4 if "--large" in sys.argv else 1
 RUNS = {"melmill": 3, "Decode alone": 3, "Script": 2, "datasets.map": 2, "Lhotse": 2}
-KEPT = Path(tempfile.gettempdir(), "melmill-benchmark-corpora")
+START_UPS = dict.fromkeys(RUNS, 1) | {"melmill": 3, "Decode alone": 3}  # it counts for more in the quick ones
 JOBS = os.cpu_count()
 # Each worker has a core to itself. Left to start threads of their own, Lhotse's take four times as long.
 os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"))
 
 
-def corpus(format, lengths, hours):
-    """Copies of a few clips, in the page cache."""
-    copies = max(1, round(hours * 3600 / sum(lengths)))
-    folder = KEPT / f"{format}-{sum(lengths)}-{copies}".replace(" ", "-")
-    if not folder.exists():
-        unfinished = Path(tempfile.mkdtemp(dir=KEPT))
-        for clip, samples in enumerate(np.split(speech(sum(lengths), RATE), np.cumsum(lengths[:-1]) * RATE)):
-            path = encode(samples, format, unfinished / "original")
-            content = path.read_bytes()
-            path.unlink()
-            for number in range(clip, copies * len(lengths), len(lengths)):
-                (inner := unfinished / f"{number // 100:03}").mkdir(exist_ok=True)
-                (inner / f"{number:06}.{FORMATS[format][0]}").write_bytes(numbered(content, number))
-        unfinished.rename(folder)
-    for path in folder.glob("*/*"):
-        path.read_bytes()
+def corpus(folder, format, lengths, hours):
+    """Copies of a few clips, in place of the last corpus."""
+    shutil.rmtree(folder, ignore_errors=True)
+    count = len(lengths) * max(1, round(hours * 3600 / sum(lengths)))
+    for clip, samples in enumerate(np.split(speech(sum(lengths), RATE), np.cumsum(lengths[:-1]) * RATE)):
+        path = encode(samples, format, folder.with_name("original"))
+        content = path.read_bytes()
+        for number in range(clip, count, len(lengths)):
+            (inner := folder / f"{number // 100:03}").mkdir(parents=True, exist_ok=True)
+            (inner / f"{number:06}{path.suffix}").write_bytes(numbered(content, number))
     return folder
 
 
 def seconds_for(name, source, scratch):
-    """NaN if a peer cannot do the job."""
     out = scratch / "out"
     if name == "melmill":
         arguments = "-m", "melmill", "build", source, out, "-f", "whisper"
@@ -71,46 +64,46 @@ def seconds_for(name, source, scratch):
     os.sync()
     start = time.perf_counter()
     done = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True)
-    if done.returncode:
-        assert name != "melmill", done.stderr
-        print(f"{name} failed on {source.name}: {done.stderr.strip().splitlines()[-1]}", file=sys.stderr)
-    return np.nan if done.returncode else time.perf_counter() - start
+    assert done.returncode == 0, done.stderr
+    return time.perf_counter() - start
 
 
-def in_turns(source, scratch):
+def in_turns(runs, source, scratch):
     """Each contender's times."""
-    times = {name: [] for name in RUNS}
-    for run in range(1 if QUICK else max(RUNS.values())):
-        for name in RUNS:
-            if run < RUNS[name] and not np.isnan(times[name]).any():
+    times = {name: [] for name in runs}
+    for run in range(1 if QUICK else max(runs.values())):
+        for name in runs:
+            if run < runs[name]:
                 times[name].append(seconds_for(name, source, scratch))
     return {name: np.array(each) for name, each in times.items()}
 
 
 def spread(values, digits=1):
-    return "fails" if np.isnan(values).any() else f"{np.min(values):.{digits}f} to {np.max(values):.{digits}f}"
+    return f"{np.min(values):.{digits}f} to {np.max(values):.{digits}f}"
 
 
 def main(scratch):
-    KEPT.mkdir(exist_ok=True)
     np.save(scratch / "filters.npy", mel(sr=16000, n_fft=400, n_mels=80))
     compileall.compile_dir(Path(melmill.__file__).parent, quiet=1)  # as installing does
-    few, resampled = corpus("16 kHz FLAC", SHORT, 0), corpus("48 kHz WAV", SHORT, 0)
+    folder, times, ratios = scratch / "corpus", [], []
     os.environ["NUMBA_CACHE_DIR"] = str(scratch / "kernels")
-    print(f"A first build, which compiles: {seconds_for('melmill', few, scratch):.1f} s\n")
-    seconds_for("melmill", resampled, scratch)
-    start_up = in_turns(few, scratch)
-    times, ratios = [["Start-up", 0, *map(spread, start_up.values())]], []
+    for build in "A first build, which compiles", "The next":
+        print(f"{build}: {seconds_for('melmill', corpus(folder, '16 kHz FLAC', SHORT, 0), scratch):.1f} s\n")
+    seconds_for("melmill", corpus(folder, "48 kHz WAV", SHORT, 0), scratch)  # which compiles the resampler
     wanted = [word for word in sys.argv[1:] if not word.startswith("--")]
     for label, (format, lengths, hours) in CORPORA.items():
         if wanted and not any(word in label for word in wanted):
             continue
-        whole = in_turns(corpus(format, lengths, hours * SCALE), scratch)
+        start_up = in_turns(START_UPS, corpus(folder, format, SHORT, 0), scratch)
+        whole = in_turns(RUNS, corpus(folder, format, lengths, hours * SCALE), scratch)
         times.append([label, f"{hours * SCALE:g}", *map(spread, whole.values())])
         ours, bare, *peers = (whole[name] - start_up[name].min() for name in RUNS)
-        ratios.append([label, spread(ours / bare, 2), *(spread(peer / ours[: len(peer)]) for peer in peers)])
+        # Every run of one is set against every run of the other.
+        pairs = *((peer, ours) for peer in peers), (whole["Lhotse"], whole["melmill"])
+        ratios.append([label, spread(ours[:, None] / bare, 2), *(spread(a[:, None] / b) for a, b in pairs)])
+        print(*times[-1], *ratios[-1][1:], sep=" | ", file=sys.stderr)
     print_table([f"Seconds, {JOBS} cores", "Hours", *RUNS], times)
-    header = ["Without start-up", "melmill / decode alone", *(f"{name} / melmill" for name in list(RUNS)[2:])]
+    header = ["Ratio", "melmill / decode alone", *(f"{name} / melmill" for name in list(RUNS)[2:]), "With start-up"]
     print_table(header, ratios, ["lhotse", "datasets", "torch", "soundfile", "av", "soxr"])
 
 
