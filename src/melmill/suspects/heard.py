@@ -18,7 +18,7 @@ _LONG = 60.0  # seconds; a shorter clip with a loop has no transcript
 def disagreement(evidence: Evidence) -> Findings:
     """Whisper hears other words than its text has. Needs `transcript`."""
     said = _part(evidence, "text")
-    rates = np.where(_has_words(said) & evidence.audible, _numbers(evidence, "disagreement"), np.nan)
+    rates = np.where(_has_words(said) & _uncorrected(evidence), _numbers(evidence, "disagreement"), np.nan)
     usual = min(np.nan_to_num(evidence.usual(rates), nan=USUAL_ERRORS), MOST_USUAL_ERRORS)
     # One mistake weighs more in a short clip.
     words = np.maximum(letter_counts(evidence.column("text")) / _WORD_LETTERS, 1)
@@ -58,13 +58,20 @@ def loop(evidence: Evidence) -> Findings:
 def no_speech(evidence: Evidence) -> Findings:
     """It has sound, but Whisper hears no words. Needs `transcript`."""
     said = _part(evidence, "text")
-    mask = is_present(said) & ~_has_words(said) & evidence.audible
+    mask = is_present(said) & ~_has_words(said) & _uncorrected(evidence)
     mask[list(_loops(evidence))] = False
 
     def reason(row: int) -> str:
         return f"the recogniser heard no words in {evidence.seconds[row]:.1f} s of sound"
 
     return Findings(mask, np.full(evidence.count, 0.8), reason)
+
+
+def _uncorrected(evidence: Evidence) -> np.ndarray:
+    """The audible clips, less those whose words a person has written down by ear, and so overruled the recogniser."""
+    mask = evidence.audible.copy()
+    mask[list(evidence.whole.decisions.corrected["text"])] = False
+    return mask
 
 
 def _columns(evidence: Evidence) -> dict[str, str]:
@@ -95,7 +102,7 @@ def _loops(evidence: Evidence) -> dict[int, list[list[float]]]:
     if not (details := _columns(evidence).get("transcript")):
         return {}
     may_have = ~_has_words(_part(evidence, "text")) | (evidence.seconds > _LONG)
-    values = evidence.values(details, np.flatnonzero(may_have))
+    values = evidence.values(details, np.flatnonzero(may_have & _uncorrected(evidence)))
     found = ((row, msgspec.json.decode(stored.data)["loops"]) for row, stored in values)
     return {row: loops for row, loops in found if loops}
 

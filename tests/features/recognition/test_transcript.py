@@ -71,6 +71,13 @@ def test_nothing_is_invented_and_suspects_say_so(built):
     assert suspects(built / "store", "disagreement") == ["wrong"] and not suspects(built / "store", ["loop", "unsure"])
 
 
+def test_a_person_overrules_the_recogniser(copy):
+    melmill.decide(copy / "store", ["quiet", "hum"], text="Quite other words than those.")
+    melmill.build(copy / "corpus", copy / "store", f"{TRANSCRIPT},words=true")
+    assert melmill.open(copy / "store")["quiet"]["transcript_disagreement"] > 0.8
+    assert sorted(suspects(copy / "store", ["disagreement", "no-speech"])) == ["click", "hiss", "wrong"]
+
+
 def test_words_lie_where_the_synthesiser_put_them(built):
     from praatio import textgrid
 
