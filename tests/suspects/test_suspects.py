@@ -184,6 +184,12 @@ def test_mixed_voices_in_one_folder_are_not_taken_for_one_speaker(corpus):
     assert found(build(corpus, "pitch")) == []
 
 
+def test_info_counts_a_clip_with_two_faults_once(corpus):
+    defects.overdrive(corpus / "linda/001.flac")
+    defects.reword(corpus / "linda/001.flac", lambda words: words * 3)
+    assert "Suspects: 1 (1 clipped, 1 text-length)" in run("info", build(corpus)).stdout
+
+
 def test_damaged_pitch_is_read_only_when_asked_for_and_stops_nothing(corpus):
     defects.overdrive(corpus / "linda/001.flac")
     store = build(corpus, "pitch")

@@ -1,5 +1,6 @@
 """`melmill info`."""
 
+from collections import defaultdict
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -53,7 +54,10 @@ def command(store: Path, as_json: bool) -> None:
     for outcome in ("failed", "skipped"):
         _show_list(outcome.capitalize(), [f"{failure['id']}: {failure['reason']}" for failure in facts[outcome]])
     if kinds := ", ".join(f"{len(ids):,} {kind}" for kind, ids in facts["flags"].items() if ids):
-        lines = [f"{suspect['id']}: {suspect['kind']}: {suspect['reason']}" for suspect in facts["suspects"]]
+        reasons = defaultdict(list)
+        for suspect in facts["suspects"]:
+            reasons[suspect["id"]].append(f"{suspect['kind']}: {suspect['reason']}")
+        lines = [f"{id}: {'; '.join(own)}" for id, own in reasons.items()]
         _show_list("Suspects", lines, f" ({kinds}); `melmill review` plays them")
 
 
