@@ -1,11 +1,14 @@
 """Reviewing in real browsers."""
 
+import msgspec
 import pytest
 from browsers import firefox
 from playwright.sync_api import expect
 from support import noise, write_audio
 
 import melmill
+from melmill.features.contract import Feature, Layout
+from melmill.features.request import Request
 
 PLAYS = "document.querySelector('audio')?.played.length > 0"
 OPEN = "document.querySelector('.clip.open .opener')?.textContent"
@@ -132,6 +135,28 @@ def test_the_page_follows_other_deciders_and_builds(page, store, rebuild):
     page.get_by_role("button", name="Apply again").click()
     expect(page.locator(".clip.open .is-dropped")).to_be_visible()
     assert melmill.open(store).dropped.ids == ["ann/0"]
+
+
+def test_the_recognisers_text_stands_beside_a_persons_and_can_be_taken(page, store):
+    class Ear(Feature):
+        gives_text, layout = True, Layout("text")
+
+        def compute(self, item):
+            return "what was heard"
+
+    press(page, "t")
+    expect(page.locator("textarea")).to_be_focused()
+    press(page, "Enter")  # with nothing changed
+    at(page, "ann/1")
+    assert not (store / "decisions.jsonl").exists()
+    melmill.build(store.parent / "corpus", store, [Request("ear", {}, Ear(msgspec.defstruct("Settings", [])()))])
+    page.reload()
+    expect(page.locator(".heard q")).to_have_text("what was heard")
+    press(page, "t")
+    page.get_by_role("button", name="Take the recogniser's").click()
+    press(page, "Shift+Enter")
+    expect(page.locator(".heard")).to_have_count(0)
+    assert [each.text for each in melmill.decisions(store)] == ["what was heard"]
 
 
 def test_both_pages_in_firefox(server, store, tmp_path):

@@ -37,6 +37,7 @@ class Exhibit(msgspec.Struct, omit_defaults=True):
     facts: list[str]
     notes: list[str]
     lost: bool  # whether its recording can no longer be used
+    heard: str | None = None  # by a recogniser, if the text is a person's and differs
     picture: dict[str, Any] | None = None
     audio: str | None = None
     pitch: dict[str, list[int]] | None = None  # "ms" and "hz", which is 0 where unvoiced
@@ -81,6 +82,8 @@ def exhibit_of(
     notes = [f"The source audio {sound.cause}."] if isinstance(sound, ClipError) else []
     text = (whole := store[pick.position]["text"]) and shortened(whole, _LONGEST_TEXT)
     exhibit = Exhibit(pick.role, pick.start, pick.end, text, _facts(record), notes, lost=bool(notes))
+    for heard in store.decisions.heard([int(store.index_rows[pick.position])]).values():
+        exhibit.heard = None if heard == whole else heard
     _Painter(store, evidence, pick, exhibit, bit_rate).paint(sound if isinstance(sound, Sound) else None, record)
     return exhibit
 

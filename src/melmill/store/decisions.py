@@ -25,7 +25,7 @@ Cells = dict[int, Any]  # by row of the index
 class Decision(msgspec.Struct, gc=False):
     """What a person has decided about a clip."""
 
-    id: str  # the clip's, or the last that it had
+    id: str  # the clip's or, if that has gone, the one that it had then
     verdict: Verdict | None
     text: str | None
     speaker: str | None
@@ -88,6 +88,13 @@ class Decisions:
         replaced = {row: self._replaced[row][name] for row in rows if name in self._replaced.get(row, ())}
         return self._built(rows, name) | replaced
 
+    def heard(self, rows: list[int]) -> Cells:
+        """What a recogniser made of them, if anything."""
+        if (column := text_column(self.index.head.features)) is None:
+            return {}
+        values = self.cells(rows, VALUE_PREFIX + column)
+        return {row: value["cell"] for row, value in values.items() if value and value["cell"]}
+
     def cells(self, rows: list[int], name: str) -> Cells:
         """Of a column of the index."""
         return dict(zip(rows, take_cells(self.index.table[name], np.array(rows, int)).to_pylist(), strict=True))
@@ -139,7 +146,7 @@ class Decisions:
             return self.index
         table, texts = self.index.table, self.unbuilt["text"]
         columns = dict(zip(table.column_names, table.columns, strict=True))
-        heard = self._heard([row for row, text in texts.items() if not text])
+        heard = self.heard([row for row, text in texts.items() if not text])
         for name, cells in (self.unbuilt | {"text": texts | heard}).items():
             columns[name] = _with_cells(columns[name], cells)
         for column in self.index.head.features:
@@ -170,13 +177,6 @@ class Decisions:
             return {}
         rows = np.flatnonzero(is_present(self.index.table[name]))
         return {row: msgspec.json.decode(cell) for row, cell in self.cells(rows.tolist(), name).items()}
-
-    def _heard(self, rows: list[int]) -> Cells:
-        """What a recogniser made of them, if anything."""
-        if (column := text_column(self.index.head.features)) is None:
-            return {}
-        values = self.cells(rows, VALUE_PREFIX + column)
-        return {row: value["cell"] for row, value in values.items() if value and value["cell"]}
 
     def _built(self, rows: list[int], name: str) -> Cells:
         """What the last build was given, which for text that a recogniser heard is None."""

@@ -61,7 +61,7 @@ function clipsView(source) {
       row.aside?.length && label("aside", "set aside"),
     ]);
     const said = !lines.length && h("p.said", { dir: "auto" }, glimpse(row.text ?? "", words));
-    return h("div", {}, marks.length && h("span.marks", {}, marks), h("div", {}, lines, said));
+    return [marks.length && h("span.marks", {}, marks), lines, said];
   }
 
   function decorate(row, tr) {

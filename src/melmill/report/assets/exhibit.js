@@ -76,10 +76,13 @@ function exhibitView(exhibit, seconds) {
     [excerpt, exhibit.notes.join(" ")].map((note) => note && h("p.note", {}, note)),
     h("div.chart", {}, axis("frequency", "kHz", frequencies), scroller, axis("pitch", "pitch, Hz", pitches)),
     exhibit.text && h("p.transcript", { dir: "auto" }, exhibit.text),
+    exhibit.heard && heardView(exhibit.heard),
     h("figcaption", {}, sound?.element, zoom, h("span.facts", {}, exhibit.facts.join(" · "))),
   );
   return { element, sound };
 }
+
+const heardView = (text) => h("p.facts.heard", {}, "The recogniser heard: ", h("q", { dir: "auto" }, text));
 
 // The top of the pitch axis in Hz. A few points an octave above most are the tracker's slips, and do not raise it.
 function pitchCeiling(voiced) {

@@ -4,7 +4,7 @@ const EXCERPT = 30; // seconds
 
 // `desk` gives exhibits and takes the actions. `drafts` holds, by clip, what has been typed and not saved.
 function panelView(row, desk, drafts) {
-  const [notes, stage, said, copy] = [h("div"), h("div.stage", {}, h("p.facts", {}, "Loading…")), h("div.words"), h("div")];
+  const [notes, stage, said, machine, copy] = [h("div"), h("div.stage", {}, h("p.facts", {}, "Loading…")), h("div.words"), h("div.words"), h("div")];
   const pill = (label, onclick) => h("button.pill", { type: "button", onclick }, label);
   let [exhibit, view, heard, turn, editor] = [null, null, null, 0, null];
 
@@ -18,7 +18,8 @@ function panelView(row, desk, drafts) {
     } catch (error) {
       return fill(stage, h("p.note.alert", {}, `This clip cannot be played: ${error.message}`));
     }
-    view = exhibitView({ ...exhibit, text: null }, row.seconds);
+    view = exhibitView({ ...exhibit, text: null, heard: null }, row.seconds);
+    fill(machine, exhibit.heard && heardView(exhibit.heard));
     const parts = [exhibit.start > 0 && pill(`← ${EXCERPT} s earlier`, () => turnPage(-1)), exhibit.end < row.seconds - 0.1 && pill(`${EXCERPT} s later →`, () => turnPage(1))];
     view.element.querySelector(".facts").before(...shown(parts));
     fill(stage, view.element);
@@ -51,7 +52,12 @@ function panelView(row, desk, drafts) {
     const box = name === "text" ? h("textarea", { ...properties, rows: 2 }) : h("input", { ...properties, type: "text", autocomplete: "off" });
     const known = name === "speaker" && h("datalist", { id: "known-speakers" }, desk.speakers().map((value) => h("option", { value })));
     if (known) box.setAttribute("list", known.id);
-    const save = (moveOn) => desk.decide({ [name]: box.value }, moveOn, () => close(name));
+    const save = (moveOn) => {
+      // To save a machine's text as it stands is to make it one's own.
+      if (box.value !== (row[name] ?? "") || (name === "text" && row.isHeard)) return desk.decide({ [name]: box.value }, moveOn, () => close(name));
+      close(name);
+      if (moveOn) desk.step(1);
+    };
     box.oninput = () => drafts.set(row.id, { ...drafts.get(row.id), [name]: box.value });
     box.onkeydown = (event) => {
       if (event.isComposing || event.keyCode === 229) return; // these keys are the input method's
@@ -61,6 +67,10 @@ function panelView(row, desk, drafts) {
       else save(!event.shiftKey);
       event.preventDefault();
     };
+    const takeHeard = () => {
+      Object.assign(box, { value: exhibit.heard }).oninput();
+      box.focus();
+    };
     const action = (label, key, onclick) => pill([label, " ", h("kbd", {}, key)], onclick);
     editor = name;
     fill(said, box, known, h(
@@ -69,6 +79,7 @@ function panelView(row, desk, drafts) {
       action("Save and go on", "Enter", () => save(true)),
       action("Save", "Shift Enter", () => save(false)),
       action("Play", "Ctrl Enter", toggle),
+      name === "text" && exhibit?.heard && pill("Take the recogniser's", takeHeard),
       action("Cancel", "Esc", () => close(name)),
     ));
     box.focus({ preventScroll: true });
@@ -102,7 +113,7 @@ function panelView(row, desk, drafts) {
   if (original) showOriginal(original).catch((error) => fill(copy, h("p.note", {}, error.message)));
   draw();
   return {
-    ...{ element: [notes, stage, said, copy], row, load, draw, edit, toggle, turnPage },
+    ...{ element: [notes, stage, said, machine, copy], row, load, draw, edit, toggle, turnPage },
     replay: () => view?.sound?.play(0),
     heard: () => heard,
     unsaved: () => Object.keys(drafts.get(row.id) ?? {})[0],
