@@ -177,6 +177,18 @@ def test_cutting_again_tells_of_the_decisions_that_it_leaves_behind(cut, tmp_pat
     assert cut(3).dropped.ids == [dropped] and "decisions" not in caplog.text
 
 
+def test_dropped_sound_that_comes_back_in_another_clip_is_a_suspect(cut, tmp_path):
+    store, bursts = tmp_path / "store", cut(3).ids
+    melmill.decide(store, bursts[3], "drop")
+    melmill.decide(store, bursts[0], "keep")
+    (tmp_path / "corpus/talk.wav").rename(tmp_path / "corpus/renamed.wav")
+    first, second = cut(6).ids
+    (suspect,) = json.loads(run("info", store, "--json").stdout)["suspects"]
+    assert (suspect["id"], suspect["kind"]) == (second, "recut") and bursts[3] in suspect["reason"]
+    assert suspect["at"] == pytest.approx(2.5, abs=0.3)
+    assert melmill.open(store, exclude="suspect").ids == [first]
+
+
 def test_a_correction_comes_before_a_transcript(tmp_path):
     class Ear(Feature):
         gives_text, layout = True, Layout("text")

@@ -90,5 +90,5 @@ def account_for_decisions(summary: Summary, root: Path) -> None:
         note = "The audio or text has changed under %s of the decisions, which are set aside; see `melmill review`."
         warn(note, f"{changed:,}")
     if gone and summary.dropped:  # as after cutting again, which brings dropped sound back in other clips
-        note = "The clips of %s of the decisions have left the store, and no new clip takes them; see `melmill review`."
-        warn(note, f"{gone:,}")
+        note = "The clips of %s of the decisions have left the store. A new clip with their dropped sound is a suspect"
+        warn(f"{note}; see `melmill review`.", f"{gone:,}")

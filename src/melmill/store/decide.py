@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from melmill.errors import MissingValueError, SettingError, unknown
 from melmill.store.annotate import store_folder
-from melmill.store.decision_log import CORRECTABLE, PARTS, Correction, Entry, Verdict, append, spelled_hash
+from melmill.store.decision_log import CORRECTABLE, PARTS, Correction, Entry, Stretch, Verdict, append, spelled_hash
 from melmill.store.decisions import Decision, Decisions
 from melmill.store.index import Index, load_index
 from melmill.store.locks import one_at_a_time
@@ -145,11 +145,13 @@ def _change(index: Index, plan: Callable[[Decisions], list[Entry]]) -> str:
 def _entries(now: Decisions, wanted: Mapping[int, Parts]) -> list[Entry]:
     """What each row's decision becomes with these parts."""
     rows = list(wanted)
-    ids, serials, own = now.cells(rows, "id"), now.cells(rows, "serial"), {n: now.own(rows, n) for n in CORRECTABLE}
+    own = {name: now.own(rows, name) for name in CORRECTABLE}
+    facts = ("id", "serial", "content", "start", "seconds", "channel")
+    ids, serials, contents, starts, seconds, channels = (now.cells(rows, name) for name in facts)
     hashes, counts = np.unique(now.samples[np.isin(now.samples, now.samples[rows])], return_counts=True)
     copied, entries = set(hashes[counts > 1].tolist()), []
     for row, parts in wanted.items():
-        old, samples = now.by_row.get(row), int(now.samples[row])
+        old, samples, start = now.by_row.get(row), int(now.samples[row]), starts[row] or 0.0
         new = {name: getattr(old, name, None) for name in PARTS} | dict(parts)
         for name in parts.keys() & CORRECTABLE:
             new[name] = None if parts[name] in (None, own[name][row]) else Correction(parts[name], own[name][row])
@@ -163,6 +165,7 @@ def _entries(now: Decisions, wanted: Mapping[int, Parts]) -> list[Entry]:
                 samples=spelled_hash(samples),
                 serial=spelled_hash(serials[row]),
                 has_copies=samples in copied or bool(old and old.has_copies),
+                stretch=Stretch(spelled_hash(contents[row]), start, round(start + seconds[row], 3), channels[row]),
             )
         )
     return entries

@@ -24,6 +24,15 @@ class Correction(msgspec.Struct, frozen=True, gc=False):
     was: str | None = None  # what the corpus said at the time
 
 
+class Stretch(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
+    """Where a clip lay, so that its sound can be found when the recording has been cut another way."""
+
+    content: _Hash  # of the recording's bytes
+    start: float
+    end: float
+    channel: int | None = None
+
+
 class Entry(msgspec.Struct, frozen=True, gc=False, omit_defaults=True, kw_only=True):
     """All that has been decided about one clip's audio. It replaces any earlier line of the same `decision`."""
 
@@ -37,6 +46,7 @@ class Entry(msgspec.Struct, frozen=True, gc=False, omit_defaults=True, kw_only=T
     samples: _Hash
     serial: _Hash
     has_copies: bool = False  # whether other clips had the same samples
+    stretch: Stretch | None = None
 
     @property
     def is_empty(self) -> bool:

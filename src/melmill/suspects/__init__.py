@@ -7,7 +7,7 @@ import numpy as np
 
 from melmill.errors import SettingError, unknown
 from melmill.store.reading import Reading
-from melmill.suspects import duplicates, heard, prosody, sound, text, voice
+from melmill.suspects import duplicates, heard, prosody, recut, sound, text, voice
 from melmill.suspects.evidence import Evidence, Findings
 
 # The first line of each one's docstring describes it in the manual.
@@ -18,6 +18,7 @@ KINDS: dict[str, Callable[[Evidence], Findings]] = {
     "band-limited": sound.band_limited,
     "repaired": sound.repaired,
     "duplicate": duplicates.duplicate,
+    "recut": recut.recut,
     "text-length": text.text_length,
     "transcript": prosody.wrong_transcript,
     "disagreement": heard.disagreement,
