@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -36,6 +37,8 @@ _SCRAP, _APART = range(20, 90), 35  # so much speech, this far from the rest of 
 _SLOW, _DRAWL = 1.6, 70  # a phrase that takes so many times the usual, and this much more, holds more than its words
 
 _QUOTED = 16  # words of a stretch of speech that a note shows
+
+_text = lru_cache(maxsize=1)(Text)  # a book is taken apart once, not for each of its chapters
 
 
 class Heard(NamedTuple):
@@ -87,7 +90,7 @@ def cut_by_text(
     tally = Tally(seconds, NO_SPEECH)
     languages = Counter(each.value["language"] for each in heard if each.value["language"])
     is_english = max(languages, key=languages.__getitem__, default=None) == "en"
-    speech, written = _Speech(heard, voice, level, tally.frames, is_english), Text(text, is_english)
+    speech, written = _Speech(heard, voice, level, tally.frames, is_english), _text(text, is_english)
     for start, end in speech.detected.tolist():
         tally.leave(start, end, _UNMATCHED)
     phrases = _phrases(speech, written, limits, tally)
