@@ -94,6 +94,17 @@ def test_a_cut_that_cannot_be_made_is_refused_before_any_work(corpus, monkeypatc
     assert not (corpus.parent / "store").exists()
 
 
+def test_damage_to_a_stage_is_found_and_repaired(corpus):
+    build(corpus)
+    before = contents(store := corpus.parent / "store")
+    for shard in store.glob("stages/recordings/features/cuts/*.arrow"):
+        shard.write_bytes(shard.read_bytes().replace(b"spans", b"spins"))
+    assert run("info", store).exit_code == 0
+    assert "Damaged: stages/recordings/features/cuts/" in run("verify", store).stdout
+    assert work(build(corpus)) == (4, 0) and contents(store) == before
+    assert "no damage" in run("verify", store).stdout
+
+
 def test_only_what_has_changed_is_done_again(corpus):
     build(corpus)
     build(corpus)

@@ -4,7 +4,7 @@ import json
 import logging
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -83,7 +83,7 @@ def hours_text(seconds: float) -> str:
     return f"{seconds / 3600:,.2f} hours" + (f" ({seconds:.0f} s)" if seconds < 600 else "")
 
 
-def cutting_text(recordings: int, seconds: float, kept_seconds: float, left_out: dict[str, float]) -> str:
+def cutting_text(recordings: int, seconds: float, kept_seconds: float, left_out: Mapping[str, float]) -> str:
     kept = f"kept {hours_text(kept_seconds)}, {kept_seconds / (seconds or 1):.0%}"
     reasons = sorted((reason for reason in left_out if round(left_out[reason])), key=lambda reason: -left_out[reason])
     lines = [f"  left out, {reason}: {hours_text(left_out[reason])}" for reason in reasons]

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import msgspec
 
+from melmill.errors import DamageError
 from melmill.features.cuts import longest_seconds
 from melmill.features.cuts.spans import Cuts
 from melmill.features.request import Request
@@ -46,11 +47,18 @@ def longest_whole(cut: Cut) -> float:
 
 
 def account(store: Store) -> Cutting | None:
-    """The hours that went in and were kept. None if it is not cut, or is a copy that lacks its stages."""
+    """The hours that went in and were kept. None if it is not cut, or its stages are gone or damaged."""
     root, cut = store.index.root, store.index.head.cut
     if not (cut and isinstance(root, Path) and is_store(last := root / (TEXTS if cut.kind == "text" else RECORDINGS))):
         return None
-    stage, cutting, longest = Store(last), Cutting(), longest_whole(cut)
+    try:
+        return _account(Store(last), longest_whole(cut))
+    except DamageError:  # the store's own clips are none the worse
+        return None
+
+
+def _account(stage: Store, longest: float) -> Cutting:
+    cutting = Cutting()
     for recording, seconds in zip(stage, stage.seconds.tolist(), strict=True):
         if CUTS in recording:
             is_whole = recording["text"] and seconds <= longest

@@ -12,7 +12,7 @@ from melmill.store.annotations import FOLDER as ANNOTATIONS
 from melmill.store.annotations import are_tidy, tidy_annotations
 from melmill.store.encodings import encoded
 from melmill.store.fitted import FOLDER, state_file
-from melmill.store.folder import SEALED
+from melmill.store.folder import SEALED, STAGES
 from melmill.store.index import Index, index_files, load_index
 from melmill.store.journal import PART_PREFIX
 from melmill.store.locks import without_readers
@@ -55,8 +55,8 @@ def unused_shards(index: Index) -> list[Path]:
 
 
 def stored_size(root: Path) -> int:
-    """The bytes that the store's data and index take on disk."""
-    size = 0
+    """The bytes that the store's data and index take on disk, with its stages'."""
+    size = sum(map(stored_size, root.glob(f"{STAGES}/*/")))
     annotations = root.glob(f"{ANNOTATIONS}/*/*.arrow")
     for path in [*shard_files(root), *_part_files(root), *annotations, *(root / name for name in index_files(root))]:
         with suppress(FileNotFoundError):  # a build may be tidying up

@@ -23,7 +23,7 @@ from melmill.store.contents import is_shard
 from melmill.store.decision_log import NAME as DECISIONS
 from melmill.store.decision_log import read_log
 from melmill.store.fitted import kept_state, state_file
-from melmill.store.folder import existing_store, is_intact, promised
+from melmill.store.folder import STAGES, existing_store, is_intact, is_store, promised
 from melmill.store.index import Index, load_index
 from melmill.store.parts import COPIES
 from melmill.store.records import Record
@@ -85,7 +85,12 @@ def verify(path: str | os.PathLike[str], progress: Callable[[int, int], None] = 
         with suppress(OSError), atomic_file(root / NOTE) as note:  # a read-only store can still be checked
             note.write("".join(f"{name}\n" for name in damaged).encode())
     files = {*index.files, *(part.names[0] for part in index.parts), *shards, *annotations}
-    return Verdict(len(files), sum(promised(name)[1] for name in files), index.head.complete, damage)
+    verdict = Verdict(len(files), sum(promised(name)[1] for name in files), index.head.complete, damage)
+    for stage in filter(is_store, sorted(root.glob(f"{STAGES}/*/"))):
+        own = verify(stage)
+        verdict.files, verdict.size = verdict.files + own.files, verdict.size + own.size
+        damage += [Damage(f"{STAGES}/{stage.name}/{each.file}", each.problem) for each in own.damage]
+    return verdict
 
 
 def _verify_bucket(url: remote.Url, progress: Callable[[int, int], None]) -> Verdict:
