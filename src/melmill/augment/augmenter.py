@@ -155,17 +155,14 @@ class Augmenter:
         return drawn
 
     def _made(self, columns: Columns, position: int, drawn: list[tuple[Any, np.random.Generator]]) -> dict[str, Any]:
-        samples = columns.store[position][columns.audio]
+        samples = np.require(columns.store[position][columns.audio], requirements="OW")  # effects work in place
         rate = round(columns.store.grid(position, columns.audio).frame_rate or 0)
         speed, changes = Fraction(1), set[str]()
         for step, rng in drawn:
-            before = samples
             if not isinstance(step, Speed):
-                samples = step(samples, rate, rng)
+                changes |= _changes(step) if step(samples, rate, rng) else set()
             elif (factor := step.draw(rng)) != 1 and self._fits(len(samples) / rate, factor):
-                samples, speed = change_speed(samples, factor), factor
-            if samples is not before:
-                changes |= _changes(step)
+                samples, speed, changes = change_speed(samples, factor), factor, changes | _changes(step)
         clip = Augmented(columns, position, samples, rate, speed, changes)
         return {name: clip.value(name) for name in self._changed}
 

@@ -38,12 +38,15 @@ class SpecAugment(Step):
         self.max_share = self._number("max_share", max_share, 0, 1)
 
     def __call__(self, rows: Rows, d: Definition, rng: np.random.Generator) -> Rows:
-        masked = with_samples(np.array(rows), rows.samples)
-        masked.unmasked = rows if rows.unmasked is None else rows.unmasked
+        """The rows are masked in place, unless they are a flat store's file itself."""
+        rows = rows if rows.flags.writeable else with_samples(np.array(rows), rows.samples)
+        plain = np.asarray(rows)
         # Whisper's last rows only overlap the clip, and belong to its padding.
-        real = np.asarray(masked)[: -(-rows.samples // d.hop_length) if d.overlapping and rows.samples else None]
+        real = plain[: -(-rows.samples // d.hop_length) if d.overlapping and rows.samples else None]
         if not len(real):
             return rows
+        if rows.extremes is None and (d.relative or d.dynamic_range is not None):
+            rows.extremes = np.array([plain.min(), plain.max()])
         # Cepstral coefficients each have a scale of their own.
         mean = real.mean(axis=0) if d.n_mfcc else np.einsum("ij->", real) / real.size
         fill = np.full(d.width, 0 if d.normalize else mean, np.float32)
@@ -52,7 +55,7 @@ class SpecAugment(Step):
             real[:, span] = fill[span]
         for span in _spans(self.time_masks, min(self.frames, int(self.max_share * len(real))), len(real), rng):
             real[span] = fill
-        return masked
+        return rows
 
 
 def _spans(count: int, widest: int, size: int, rng: np.random.Generator) -> list[slice]:

@@ -62,8 +62,8 @@ class Speed(Step):
 class Effect(Step):
     """A step that keeps a clip's length and timing."""
 
-    def __call__(self, samples: np.ndarray, rate: int, rng: np.random.Generator) -> np.ndarray:
-        """New float32 samples, or the same array if there is nothing to do."""
+    def __call__(self, samples: np.ndarray, rate: int, rng: np.random.Generator) -> bool:
+        """Change float32 samples in place, where they stay in the cache. False if there was nothing to do."""
         raise NotImplementedError
 
 
@@ -80,9 +80,10 @@ class Gain(Effect):
         super().__init__(p)
         self.db = self._decibels("db", db)
 
-    def __call__(self, samples: np.ndarray, rate: int, rng: np.random.Generator) -> np.ndarray:
+    def __call__(self, samples: np.ndarray, rate: int, rng: np.random.Generator) -> bool:
         db = rng.uniform(*self.db)
-        return samples * np.float32(10 ** (db / 20)) if db else samples
+        samples *= np.float32(10 ** (db / 20))
+        return bool(db)
 
 
 class Noise(Effect):
@@ -101,13 +102,12 @@ class Noise(Effect):
         self.snr = self._decibels("snr", snr)
         self._sounds = Sounds("Noise", source)
 
-    def __call__(self, samples: np.ndarray, rate: int, rng: np.random.Generator) -> np.ndarray:
+    def __call__(self, samples: np.ndarray, rate: int, rng: np.random.Generator) -> bool:
         snr, level = rng.uniform(*self.snr), dsp.mixing.energy(samples)
-        if not level:
-            return samples
-        (noise, energy), mixed = self._sounds.stretch(len(samples), rate, rng), np.empty_like(samples)
-        dsp.mixing.add_scaled(samples, np.float32(math.sqrt(level / energy) * 10 ** (-snr / 20)), noise, mixed)
-        return mixed
+        if level:
+            noise, energy = self._sounds.stretch(len(samples), rate, rng)
+            dsp.mixing.add_scaled(samples, np.float32(math.sqrt(level / energy) * 10 ** (-snr / 20)), noise)
+        return bool(level)
 
 
 class Reverb(Effect):
@@ -123,12 +123,11 @@ class Reverb(Effect):
         super().__init__(p)
         self._sounds = Sounds("Reverb", source, _prepared)
 
-    def __call__(self, samples: np.ndarray, rate: int, rng: np.random.Generator) -> np.ndarray:
-        wet = dsp.convolution.convolve(samples, *self._sounds.whole(rate, rng))
-        if not (level := dsp.mixing.energy(wet)):
-            return samples
-        wet *= np.float32(math.sqrt(dsp.mixing.energy(samples) / level))
-        return wet
+    def __call__(self, samples: np.ndarray, rate: int, rng: np.random.Generator) -> bool:
+        if dry := dsp.mixing.energy(samples):
+            dsp.convolution.convolve(samples, *self._sounds.whole(rate, rng))
+            samples *= np.float32(math.sqrt(dry / (dsp.mixing.energy(samples) or dry)))
+        return bool(dry)
 
 
 def _prepared(response: np.ndarray, rate: int) -> tuple[np.ndarray, int]:
@@ -159,7 +158,7 @@ class Apply(Effect):
         except (TypeError, ValueError):
             raise SettingError(f"augment: {self._name} must take (samples, sample_rate), and may take rng") from None
 
-    def __call__(self, samples: np.ndarray, rate: int, rng: np.random.Generator) -> np.ndarray:
+    def __call__(self, samples: np.ndarray, rate: int, rng: np.random.Generator) -> bool:
         made = self._function(samples.copy(), rate, **{"rng": rng} if self._seeded else {})
         try:
             made = as_samples(made)
@@ -170,7 +169,8 @@ class Apply(Effect):
                 f"{self._name} must return {len(samples)} finite samples, as it was given, and returned {len(made)}"
                 f" of which {np.isfinite(made).sum()} are finite; to change a clip's length, use Speed"
             )
-        return made
+        samples[:] = made
+        return True
 
 
 class Keep:

@@ -6,7 +6,8 @@ memory. The way back is the Hartley transform, which is its own inverse and come
 
 import numpy as np
 
-from melmill.dsp.fft import Plan, bin_pair, make_plan, transform
+from melmill.dsp.butterflies import unrolled_pass
+from melmill.dsp.fft import Plan, bin_pair, make_plan
 from melmill.dsp.jit import inline, jit_in_place
 from melmill.dsp.simd import LANES, aligned, fma, load, splat, store, transpose
 
@@ -22,44 +23,63 @@ def spectra(response: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(bins.T, np.complex64).view(np.float32).reshape(_BLOCK + 1, -1, 2)
 
 
-def convolve(samples: np.ndarray, response: np.ndarray, start: int) -> np.ndarray:
-    """As many samples of the full convolution as `samples` has, from `start` on.
+def convolve(samples: np.ndarray, response: np.ndarray, start: int) -> None:
+    """Replace `samples` with as many of the full convolution, from `start` on.
 
     `samples` are contiguous float32, and `response` is from `spectra`.
     """
-    out, plan = np.empty(-(-(len(samples) + start) // _GROUP) * _GROUP, np.float32), make_plan(2 * _BLOCK)
     row = LANES + -(-(response.shape[1] - 1) // LANES) * LANES  # blocks whose spectra are kept
     room = aligned(3 * _GROUP + _BLOCK + 2 * (_BLOCK + 1) * row)
     block, window, history = room[: 2 * _GROUP], room[2 * _GROUP : 3 * _GROUP + _BLOCK], room[3 * _GROUP + _BLOCK :]
-    samples = np.require(samples, requirements="W")  # a read-only array would be compiled for again
-    _convolve(samples, response, plan, window, block, history.reshape(_BLOCK + 1, 2, row), out)
-    return out[start : start + len(samples)]
+    _convolve(samples, response, start, make_plan(2 * _BLOCK), window, block, history.reshape(_BLOCK + 1, 2, row))
 
 
 @jit_in_place
 def _convolve(
     samples: np.ndarray,
     response: np.ndarray,
+    start: int,
     plan: Plan,
     window: np.ndarray,
     block: np.ndarray,
     history: np.ndarray,
-    out: np.ndarray,
 ) -> None:
-    for first in range(0, len(out), _GROUP):
-        signal, at = samples, first - _BLOCK
-        if at < 0 or first + _GROUP > len(samples):  # silence lies beyond each end
-            for i in range(len(window)):
-                window[i] = samples[np.uintp(at + i)] if 0 <= at + i < len(samples) else 0
-            signal, at = window, 0
+    """`window` holds the block before a group, and then the group. Its start is reused for the group's result."""
+    for first in range(0, len(samples) + start, _GROUP):
+        _copy(window[_GROUP:], window)
+        if first + _GROUP > len(samples):  # silence lies beyond the end
+            window[_BLOCK:] = 0
+        _copy(samples[first:], window[_BLOCK:])
         for n in range(0, 2 * _BLOCK, LANES):
-            transpose(signal, at + n, _BLOCK, block, n * LANES, LANES)
+            transpose(window, n, _BLOCK, block, n * LANES, LANES)
         for back in range(2):  # as a loop, the FFT is compiled once
-            transform(block, plan)
+            _transform(block, plan)
             if not back:
                 _remember(block, plan, history)
                 _multiply(history, response, block)
-        _write(block, plan, out, first)
+        _write(block, plan, window)
+        _copy(window[max(0, start - first) : _GROUP], samples[max(0, first - start) :])
+
+
+@inline
+def _copy(source: np.ndarray, target: np.ndarray) -> None:
+    """As many as both have."""
+    for i in range(min(len(source), len(target))):
+        target[np.uintp(i)] = source[np.uintp(i)]
+
+
+@inline
+def _transform(block: np.ndarray, plan: Plan) -> None:
+    """`fft.transform`, but after the first pass each run is finished in turn, while it is in the nearest cache."""
+    runs, roots = plan.radices[0], 2 * (_BLOCK // 2 + 1)
+    size = _BLOCK // runs
+    unrolled_pass(runs, block, plan.twiddles, roots, 1, size)
+    for run in range(runs):
+        offset, count = roots + 2 * size * (runs - 1), size
+        for radix in plan.radices[1:]:
+            unrolled_pass(radix, block[run * size * 2 * LANES :], plan.twiddles, offset, size // count, count // radix)
+            count //= radix
+            offset += 2 * count * (radix - 1)
 
 
 @inline
@@ -100,13 +120,13 @@ def _multiply(history: np.ndarray, response: np.ndarray, block: np.ndarray) -> N
 
 
 @inline
-def _write(block: np.ndarray, plan: Plan, out: np.ndarray, first: int) -> None:
+def _write(block: np.ndarray, plan: Plan, out: np.ndarray) -> None:
     """The first half of each frame, back in order. Lanes become rows in `out` itself, a square at a time."""
     for k in range(_BLOCK // 2 + 1):
         re, im, far_re, far_im = bin_pair(block, plan, k)
-        store(out, first + k % LANES * _BLOCK + k // LANES * LANES, re - im)
+        store(out, k % LANES * _BLOCK + k // LANES * LANES, re - im)
         if k:
             far = _BLOCK - k
-            store(out, first + far % LANES * _BLOCK + far // LANES * LANES, far_re - far_im)
-    for n in range(first, first + _BLOCK, LANES):
+            store(out, far % LANES * _BLOCK + far // LANES * LANES, far_re - far_im)
+    for n in range(0, _BLOCK, LANES):
         transpose(out, n, _BLOCK, out, n, _BLOCK)

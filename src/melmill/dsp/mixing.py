@@ -30,7 +30,7 @@ def _energy(x: np.ndarray, lanes: np.ndarray) -> float:
 
 
 @jit_in_place
-def add_scaled(x: np.ndarray, gain: np.float32, other: np.ndarray, out: np.ndarray) -> None:
-    """out = x + gain * other."""
-    for i in range(len(out)):
-        out[i] = x[i] + gain * other[i]
+def add_scaled(x: np.ndarray, gain: np.float32, other: np.ndarray) -> None:
+    """x += gain * other."""
+    for i in range(len(x)):
+        x[i] += gain * other[i]

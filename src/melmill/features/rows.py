@@ -12,7 +12,7 @@ class Rows(np.ndarray):
     """
 
     samples: int | None = None
-    unmasked: np.ndarray | None = None  # the rows before SpecAugment, whose peak decides a batch's padding
+    extremes: np.ndarray | None = None  # the least and greatest value before SpecAugment, which decide the padding
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         return array[()] if return_scalar else array

@@ -43,10 +43,8 @@ def collate(
     items = []
     for i, rows in enumerate(arrays):
         own = _items(geometry, i, rows, counts[i] or 0)
-        if (unmasked := getattr(clips[i], "unmasked", None)) is not None:
-            plain = _items(geometry, i, np.asarray(unmasked), counts[i] or 0)
-            own = [item._replace(levelled=before.levelled) for item, before in zip(own, plain, strict=True)]
-        items += own
+        extremes = getattr(clips[i], "extremes", None)
+        items += own if extremes is None else [item._replace(levelled=extremes) for item in own]
 
     frames = _batch_frames(b, geometry, items)
     batch = {b.batch_key: _padded(b, items, frames, geometry.width, silence)}
