@@ -13,6 +13,11 @@ Folder = TypeVar("Folder", bound=Any)  # a path or a URL
 TEMPORARY = f".{'[0-9a-f]' * 16}.tmp"  # a glob for what `temporary_name` gives, and so for what a kill leaves
 
 
+def user_path(name: str | os.PathLike[str]) -> Path:
+    """With `~` read as a shell reads it. `Path.expanduser` raises for `~data/x`, where there is no such user."""
+    return Path(os.path.expanduser(name))
+
+
 def temporary_name(folder: Path) -> Path:
     """A fresh hidden name in `folder`, for something that is not finished yet."""
     return folder / f".{secrets.token_hex(8)}.tmp"

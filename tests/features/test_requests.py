@@ -66,3 +66,9 @@ def test_a_given_feature_replaces_the_recipes(tmp_path):
     assert {request.column: request.name for request in requests} == {"mel": "hifigan", "audio": "audio"}
     with pytest.raises(SettingError, match="did you mean 'prosody'"):
         gather_requests([], "prosdy")
+
+
+@pytest.mark.parametrize("spec", ["import:dir=~nobody-s/x,frame_rate=1", "hf:~nobody-s/x", "hubert:model=~nobody-s/x"])
+def test_a_tilde_that_is_no_users_is_part_of_the_path(spec):
+    with pytest.raises(SettingError, match="~nobody-s/x"):
+        ColumnSet([parse_request(spec)], {}, {}).prepare(None, "cpu")

@@ -16,6 +16,7 @@ from melmill.audio.decode import Decoder
 from melmill.audio.resample import resample
 from melmill.corpus.folder import walk
 from melmill.errors import ClipError, DamageError, SettingError, StoreError
+from melmill.files import user_path
 from melmill.remote import is_url
 from melmill.store.folder import is_store
 from melmill.store.reader import open
@@ -130,7 +131,7 @@ def _shelf(owner: str, source: Source) -> "_Files | _Stored":
         raise SettingError(
             f"{owner}: source={source!r} is not valid; give a folder or a store, or a list of folders and files"
         )
-    paths = [Path(each).expanduser().resolve() for each in listed]
+    paths = [user_path(each).resolve() for each in listed]
     return _Stored(owner, paths[0]) if len(paths) == 1 and _is_store(paths[0]) else _Files(owner, paths)
 
 

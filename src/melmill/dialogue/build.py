@@ -21,6 +21,7 @@ from melmill.errors import ClipError, CorpusError, MelmillError, SettingError, u
 from melmill.export.folder import output_folder
 from melmill.extras import require
 from melmill.features.encoders.device import check_torch_device
+from melmill.files import user_path
 from melmill.remote import local
 
 PathLike = str | os.PathLike[str]
@@ -78,7 +79,7 @@ def build_dialogues(
     >>> summary = build_dialogues("talks.jsonl", "out", noise="noise", checkpoint="checkpoint", max_noise=40)
     >>> summary.clips, summary.failed
     """
-    path, root = Path(source).expanduser().absolute(), local(out, "name a folder").expanduser().resolve()
+    path, root = user_path(source).absolute(), user_path(local(out, "name a folder")).resolve()
     chosen = _chosen_steps([steps] if isinstance(steps, str) else list(steps))
     _check_place(root)
     with output_folder(root, "dialogue", prune=prune) as folder:
@@ -163,7 +164,7 @@ def _audio_steps(run: Run, lines: Lines, home: Path, noise: PathLike | None) -> 
         return {"plan": lambda: plan_offline(run, lines, home)}
     if not noise:
         raise SettingError("give --noise, a folder of background recordings to put between the turns")
-    folder = Path(noise).expanduser().resolve()
+    folder = user_path(noise).resolve()
     if run.folder.root.is_relative_to(folder):
         raise SettingError(f"{run.folder.root} is in the noise folder and would become noise; choose another")
     paths = list_noise(folder, run.summary.warnings)
@@ -182,7 +183,7 @@ def _encode_step(run: Run, encoder: PathLike | None, checkpoint: PathLike | None
 def _tokens_step(
     run: Run, name: PathLike | None, checkpoint: PathLike | None, given: Collection[str]
 ) -> Callable[[], int]:
-    is_checkpoints = not name or (Path(name).expanduser() / CONFIG_FOLDER).is_dir()
+    is_checkpoints = not name or (user_path(name) / CONFIG_FOLDER).is_dir()
     name = name or _checkpoint(checkpoint, "--tokenizer")
     require("encoders", "the tokens step")
     tokenizer = Tokenizer(os.fspath(name), run.settings.tokens, None if is_checkpoints else given)
@@ -196,6 +197,6 @@ def _tokens_step(
 def _checkpoint(checkpoint: PathLike | None, instead: str) -> Path:
     if not checkpoint:
         raise SettingError(f"give --checkpoint or {instead}; only `--step plan --step splice` runs without a model")
-    if not (folder := Path(checkpoint).expanduser().absolute()).is_dir():
+    if not (folder := user_path(checkpoint).absolute()).is_dir():
         raise SettingError(f"the checkpoint {folder} is not a folder; name the one that holds tokenizer.json")
     return folder

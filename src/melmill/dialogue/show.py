@@ -10,6 +10,7 @@ from melmill.dialogue.records import Spliced
 from melmill.dialogue.settings import MODEL_CHUNK_SIZE
 from melmill.dialogue.timeline import seconds
 from melmill.errors import SettingError
+from melmill.files import user_path
 
 _ROW = 75  # chunks in one row of the strip
 _QUOTED = 60  # characters of a reply
@@ -20,7 +21,7 @@ def draw_timeline(out: str | os.PathLike[str], idx: int) -> str:
 
     It needs only the splice step's file in `out`.
     """
-    root = Path(out).expanduser()
+    root = user_path(out)
     basis = read_basis(root)
     if basis and basis.offline:
         raise SettingError(f"{root} holds offline samples, which are one turn each and have no timeline")

@@ -10,6 +10,7 @@ import msgspec
 from melmill.dialogue.settings import Tokens
 from melmill.errors import ClipError, SettingError
 from melmill.features.encoders.checkpoint import hub_error, read_json
+from melmill.files import user_path
 
 _FILES = ["tokenizer.json", "tokenizer_config.json", "generation_config.json"]
 
@@ -24,7 +25,7 @@ class Tokenizer:
     def __init__(self, source: str, tokens: Tokens, fixed: Collection[str] | None = None) -> None:
         import tokenizers
 
-        folder = Path(source).expanduser()
+        folder = user_path(source)
         vocabulary, *settings = ((folder if folder.exists() else _hub_folder(source)) / name for name in _FILES)
         if not vocabulary.is_file():
             raise SettingError(f"{source} holds no tokenizer.json; name a folder or hub model that has one")

@@ -14,6 +14,7 @@ from melmill.features.contract import AudioInput, Feature, Grid, Item, Layout
 from melmill.features.encoders.batches import all_outputs, run_in_batches
 from melmill.features.encoders.checkpoint import file_digest, find_checkpoint, read_json
 from melmill.features.frontend import frontend
+from melmill.files import user_path
 
 CONFIG_FOLDER = "qwen25OmniConfig"
 WEIGHTS_FILE = "audiointeraction_ChunkwisedEncoder.pth"
@@ -40,7 +41,7 @@ def checkpoint_model(folder: Path) -> Model:
 
 def find_model(name: str) -> Model:
     """A checkpoint's tower, or that of a Qwen2.5-Omni or Whisper model in a folder or on the hub."""
-    if ((folder := Path(name).expanduser()) / CONFIG_FOLDER).is_dir():
+    if ((folder := user_path(name)) / CONFIG_FOLDER).is_dir():
         return checkpoint_model(folder)
     checkpoint = find_checkpoint(name)
     return _model(checkpoint.name, checkpoint.config, checkpoint.weights)

@@ -13,6 +13,7 @@ import msgspec
 import numpy as np
 
 from melmill.errors import SettingError, unknown
+from melmill.files import user_path
 
 S = TypeVar("S", bound=msgspec.Struct)
 
@@ -95,7 +96,7 @@ def _convert(value: Any, kind: Any) -> Any:
 def _path(kind: type, value: Any) -> Path:
     if not isinstance(value, str) or "\0" in value:
         raise msgspec.ValidationError("Expected a path")
-    return Path(value).expanduser().absolute()
+    return user_path(value).absolute()
 
 
 def choices(kind: Any) -> list[str]:

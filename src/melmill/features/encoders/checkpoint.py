@@ -16,7 +16,7 @@ import xxhash
 
 from melmill.errors import SettingError
 from melmill.extras import package_file, require
-from melmill.files import atomic_file
+from melmill.files import atomic_file, user_path
 
 RESEMBLYZER = "resemblyzer"  # the name of the model in that package
 _SETTINGS = ["config.json", "preprocessor_config.json", "processor_config.json"]
@@ -48,7 +48,7 @@ def find_checkpoint(model: str, formats: Sequence[str] = WEIGHTS, also: Choices 
         require("speaker", "the speaker embedding resemblyzer")
         file = package_file(model, "pretrained.pt")
         return Checkpoint(model, {"model_type": model}, {}, (file,), file_digest(file))
-    folder = Path(model).expanduser()
+    folder = user_path(model)
     if folder.is_dir():
         folder = folder.absolute()
         model = str(folder)

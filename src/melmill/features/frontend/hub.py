@@ -15,6 +15,7 @@ from melmill.features.frontend.hub_extractors import EXTRACTORS, WAVEFORM_MODELS
 from melmill.features.frontend.hub_processors import BY_MODEL_TYPE, Unlike, as_called
 from melmill.features.frontend.presets import PRESETS
 from melmill.features.request import spell
+from melmill.files import user_path
 
 _PROCESSOR, _PREPROCESSOR = "processor_config.json", "preprocessor_config.json"
 _CONFIG = "config.json"
@@ -41,7 +42,7 @@ def read_model(name: str) -> FrontEnd:
     model = name.removeprefix("hf:").strip()
     if not model:
         raise SettingError("hf: needs a model's name or folder, as in hf:openai/whisper-small")
-    folder = Path(model).expanduser()
+    folder = user_path(model)
     if folder.is_file():
         raise SettingError(f"{model} is a file; name the model's folder, which holds {_PREPROCESSOR}")
     if folder.is_dir():
