@@ -124,15 +124,14 @@ def _group(words: list[Interval], phones: list[Interval], path: str) -> list[Wor
         stop = first
         while stop < len(phones) and start <= phones[stop].start and phones[stop].end <= end:
             stop += 1
-        if stop < len(phones) and phones[stop].start < end:
+        if stop < len(phones) and phones[stop].start < end:  # it crosses the word's edge
             first = stop
             break
-        if stop > first:
-            if (phones[first].start, phones[stop - 1].end) != (start, end):
-                raise _bad(path, f"there is silence inside {label!r} at {start:g} s; correct it or align again")
-            grouped.append(Word(label, phones[first:stop]))
-        else:
+        if stop == first:
             raise _bad(path, f"the word {label!r} at {start:g} s has no phones; correct it or align again")
+        if (phones[first].start, phones[stop - 1].end) != (start, end):
+            raise _bad(path, f"there is silence inside {label!r} at {start:g} s; correct it or align again")
+        grouped.append(Word(label, phones[first:stop]))
         first = stop
     if first < len(phones):
         start, _, label = phones[first]
