@@ -86,8 +86,8 @@ def exports():
     for name in FORMATS:
         module = import_module(f"melmill.export.{name.replace('-', '_')}")
         options = [p for p in inspect.signature(module.export).parameters.values() if p.kind is p.KEYWORD_ONLY]
-        text = f"{module.__doc__.splitlines()[0]} {module.export.__doc__ * bool(options)}"
-        yield [f"`{name}`", prose(text), code(f"{option.name}={as_typed(option.default)}" for option in options)]
+        settings = code(f"{option.name}={as_typed(option.default)}" for option in options)
+        yield [f"`{name}`", prose(module.__doc__.splitlines()[0]), prose(module.export.__doc__), settings]
 
 
 def parts():
@@ -116,7 +116,7 @@ def parts():
         yield step.__doc__.replace("*", r"\*")
         yield settings_table(step())
     yield "## Exports"
-    yield table(["`--format`", "For", "`--set`"], exports())
+    yield table(["`--format`", "Is", "Does", "`--set`"], exports())
     yield "## Suspects"
     yield table(
         ["Kind", "Why a clip is one"], [[f"`{n}`", judge.__doc__.splitlines()[0]] for n, judge in KINDS.items()]

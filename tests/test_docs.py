@@ -9,6 +9,8 @@ import shlex
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
+from functools import cache
 
 import pytest
 from support import EXAMPLES, ROOT, run
@@ -33,6 +35,14 @@ def blocks(page):
     return [(language, code) for skipped, language, code in BLOCK.findall(text(page)) if not skipped]
 
 
+@cache
+def hub_answers():
+    from huggingface_hub import hf_hub_download
+
+    with suppress(OSError):
+        return hf_hub_download("openai/whisper-tiny", "config.json")
+
+
 def run_commands(code, monkeypatch):
     for line in code.replace("\\\n", " ").splitlines():
         program, *arguments = shlex.split(line, comments=True)
@@ -48,13 +58,8 @@ def run_commands(code, monkeypatch):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=str)
 def test_a_pages_blocks_run(page, tmp_path, monkeypatch):
-    if any(HUB_MODEL.search(code) for _, code in blocks(page)):
-        from huggingface_hub import hf_hub_download
-
-        try:
-            hf_hub_download("openai/whisper-tiny", "config.json")
-        except OSError:
-            pytest.skip("the model hub cannot be reached")
+    if any(HUB_MODEL.search(code) for _, code in blocks(page)) and not hub_answers():
+        pytest.skip("the model hub cannot be reached")
     shutil.copytree(EXAMPLES, tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     names = {}

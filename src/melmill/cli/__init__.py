@@ -57,7 +57,7 @@ def main() -> None:
     """Turn audio and video into the exact features that a speech model expects.
 
     Exit status: 0 all done; 1 some clips failed, or damage was found; 2 nothing could be done, and nothing
-    was changed; 3 an error stopped the work part way.
+    was changed; 3 an error stopped the work part way; 130 Ctrl-C.
     """
     # The workers are melmill's own threads, and starting NumPy's idle ones takes time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

@@ -1,4 +1,4 @@
-"""A flat store: `NAME.bin` with each clip's samples and band-major mel, and `NAME.dat` with a line about each."""
+"""A flat store: one blob of each clip's samples and band-major mel, and an index with a line about each."""
 
 import json
 import logging

@@ -41,7 +41,7 @@ def export(
 ) -> Exported:
     """Write `<speaker>/<id>.pt` for each clip, and each speaker's mean embedding as `singer/<speaker>.spk.npy`.
 
-    The keyword arguments name the column that fills each entry. Without `spk` there is no such entry, and no means.
+    The settings name the column that fills each entry. Without `spk` there is no such entry, and no means.
     """
     require("torch", "writing .pt bundles")
     if spk == "spk" and spk not in store.features:

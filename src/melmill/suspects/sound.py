@@ -61,7 +61,7 @@ def quiet(evidence: Evidence) -> Findings:
 
 
 def band_limited(evidence: Evidence) -> Findings:
-    """Its spectrum ends well below half its rate, or its rate is well below the features'."""
+    """Its spectrum ends well below half its rate, or its rate is well below the features' and most clips'."""
     rates = evidence.numbers("sample_rate")
     inputs = [info.audio.sample_rate or 0 for info in evidence.whole.features.values() if info.audio]
     read_at = max(inputs, default=0)

@@ -12,14 +12,14 @@ from melmill.features.settings import with_settings
 
 
 class _Speech(SpeechSettings, frozen=True):
-    """At pauses in speech, leaving out noise and music, and by the turns of an .rttm file (extra speech)."""
+    """At pauses in speech, leaving out noise and music, and by the turns of an .rttm file (needs the speech extra)."""
 
     model: Path | None = None  # Silero's silero_vad_16k.safetensors; None takes it from the silero-vad package
     folder_speakers: bool = False  # whether a folder below SOURCE names the one speaker of its recordings
 
 
 class _Text(Limits, frozen=True):
-    """At the sentences of a reading's untimed text, leaving out what does not match (extra transcript)."""
+    """At the sentences of a reading's untimed text, leaving out what does not match (needs the transcript extra)."""
 
     model: str | None = None  # the Whisper that finds the text in the speech; None is that of `transcript`
     language: str | None = None  # a code such as en or de; None detects it
