@@ -1,3 +1,4 @@
+import io
 import multiprocessing
 import traceback
 from pathlib import Path
@@ -105,8 +106,11 @@ def test_a_profile_is_used_and_no_keys_are_needed(bucket, monkeypatch, tmp_path)
 def test_many_ranges_outlast_trouble_too(bucket):
     url = bucket.put("k", DATA)
     bucket.fail(503, "cut", "drop")
-    found = remote.read_ranges([remote.Range(url, start, start + 9) for start in range(0, 600, 100)])
-    assert found == [DATA[start : start + 9] for start in range(0, 600, 100)]
+    ranges = [remote.Range(url, start, start + 9) for start in range(0, 600, 100)]
+    assert remote.read_ranges(ranges) == (expected := [DATA[start:end] for _, start, end in ranges])
+    bucket.fail(503, "cut", "drop")
+    remote.copy_ranges(ranges, files := [io.BytesIO() for _ in ranges])
+    assert [file.getvalue() for file in files] == expected
     assert all(request.signed for request in bucket.requests)
 
 

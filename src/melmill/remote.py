@@ -14,13 +14,14 @@ import weakref
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import IO, Any, NamedTuple, TypeVar
 
 from melmill.errors import ChangedObjectError, MissingObjectError, RemoteError, SettingError
 from melmill.extras import require
 
 T = TypeVar("T")
 R = TypeVar("R")
+Sink = Callable[[bytes], object]
 
 SCHEMES = ("s3", "gs", "hf")
 ATTEMPTS = 7
@@ -154,11 +155,24 @@ def read(url: str, start: int = 0, end: int | None = None, *, version: str | Non
 
 def read_ranges(ranges: Sequence[Range]) -> list[bytes]:
     """`read` of many ranges of one service at once, at less cost for each. None may be empty."""
-    if not ranges:
-        return []
-    quick = _request(ranges[0].url, "read", lambda service, path: service.read_quickly(ranges))
-    again = iter(each(lambda one: read(*one), (one for one, data in zip(ranges, quick, strict=True) if data is None)))
-    return [next(again) if data is None else data for data in quick]
+    pieces: list[list[bytes]] = [[] for _ in ranges]
+    again = _stream(ranges, [one.append for one in pieces])
+    return [again[at] if at in again else b"".join(one) for at, one in enumerate(pieces)]
+
+
+def copy_ranges(ranges: Sequence[Range], files: Sequence[IO[bytes]]) -> None:
+    """The same into empty files. Writing the bytes as they arrive takes a third less work than holding them."""
+    for at, data in _stream(ranges, [file.write for file in files]).items():
+        files[at].seek(0)
+        files[at].write(data)
+        files[at].truncate()
+
+
+def _stream(ranges: Sequence[Range], sinks: Sequence[Sink]) -> dict[int, bytes]:
+    """Give each range to its sink. Returns, by number, those that met trouble and were read again whole."""
+    done = _request(ranges[0].url, "read", lambda service, path: service.stream(ranges, sinks)) if ranges else ()
+    left = [at for at, is_done in enumerate(done) if not is_done]
+    return dict(zip(left, each(lambda at: read(*ranges[at]), left), strict=True))
 
 
 def put(url: str, content: bytes | Path) -> None:
@@ -236,9 +250,9 @@ class _Service:
     def read(self, path: str, start: int, end: int | None, version: str | None) -> bytes:
         raise NotImplementedError
 
-    def read_quickly(self, ranges: Sequence[Range]) -> Sequence[bytes | None]:
-        """None for each that is left to `read`."""
-        return [None] * len(ranges)
+    def stream(self, ranges: Sequence[Range], sinks: Sequence[Sink]) -> Sequence[bool]:
+        """False for each that is left to `read`."""
+        return [False] * len(ranges)
 
     def replace(self, path: str, content: bytes, version: str) -> None:
         raise NotImplementedError
@@ -280,6 +294,8 @@ class _Loop:
 
 
 class _S3(_Service):
+    _models: Any = None  # botocore's, whose parsing is most of the cost of connecting in each of a loader's workers
+
     def __init__(self) -> None:
         if self._connect(anon=False)._request_signer._credentials is None:  # a public bucket needs none
             self._connect(anon=True)
@@ -287,12 +303,16 @@ class _S3(_Service):
         self._links: dict[str, tuple[float, str]] = {}  # signed ones, and until when they are used
 
     def _connect(self, *, anon: bool) -> Any:
+        from aiobotocore.session import AioSession
         from s3fs import S3FileSystem
 
+        session = AioSession()
+        _S3._models = _S3._models or session.get_component("data_loader")
+        session.register_component("data_loader", _S3._models)
         loop = _loops[os.getpid()] = _loops.get(os.getpid()) or _Loop()
         settings = {"max_pool_connections": CONNECTIONS, "retries": {"total_max_attempts": 1}}  # `_request` retries
         settings["signature_version"] = "s3v4"
-        options = {"config_kwargs": settings, "max_concurrency": 2, "use_listings_cache": False}
+        options = {"session": session, "config_kwargs": settings, "max_concurrency": 2, "use_listings_cache": False}
         self.files = S3FileSystem(skip_instance_cache=True, anon=anon, loop=loop.loop, **options)
         self.files.close_session = lambda loop, client: None  # it gives up after 0.1 s, and aiohttp then complains
         loop.close_with(self, client := self.files.connect())
@@ -315,30 +335,32 @@ class _S3(_Service):
 
         return sync(self.files.loop, get)
 
-    def read_quickly(self, ranges: Sequence[Range]) -> Sequence[bytes | None]:
+    def stream(self, ranges: Sequence[Range], sinks: Sequence[Sink]) -> Sequence[bool]:
         """Making and signing a request costs botocore several times what sending it does, so one link serves many."""
         import asyncio
 
         from botocore.awsrequest import AWSPreparedRequest
         from fsspec.asyn import sync
 
-        async def get(one: Range) -> bytes | None:
+        async def get(one: Range, sink: Sink) -> bool:
             try:
                 if self._links.get(one.url, (0.0, ""))[0] < time.time():
                     link = await self.files._url(one.url, expires=2 * _LINK_SECONDS)
                     self._links[one.url] = time.time() + _LINK_SECONDS, link
                 headers = {"Range": f"bytes={one.start}-{one.end - 1}"}
-                request = AWSPreparedRequest("GET", self._links[one.url][1], headers, None, False)
-                answer = await self.files._s3._endpoint.http_session.send(request)
-                if answer.status_code == 206 and len(data := await answer.content) == one.size:
-                    return data
+                request = AWSPreparedRequest("GET", self._links[one.url][1], headers, None, True)
+                async with (await self.files._s3._endpoint.http_session.send(request)).raw as answer:
+                    if answer.status == 206 and answer.content_length == one.size:  # aiohttp raises if fewer come
+                        async for piece in answer.content.iter_any():
+                            sink(piece)
+                        return True
             except Exception:  # `read` tries again, and explains
                 pass
             self._links.pop(one.url, None)
-            return None
+            return False
 
-        async def get_all() -> list[bytes | None]:
-            return await asyncio.gather(*map(get, ranges))
+        async def get_all() -> list[bool]:
+            return await asyncio.gather(*map(get, ranges, sinks))
 
         return sync(self.files.loop, get_all)
 

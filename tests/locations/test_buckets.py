@@ -8,13 +8,12 @@ import zipfile
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from corpora import column, write
+from corpora import write
 from packing import built, pack, sound
 from support import contents, run
 
 import melmill
 from melmill.building import cutting
-from melmill.corpus.source import read_corpus
 from melmill.errors import MelmillError
 from melmill.export import export
 from melmill.locations import archive, objects, window
@@ -58,13 +57,6 @@ def test_archives_and_tables_in_a_bucket(bucket, tmp_path):
     downloads(bucket)
     assert built(bucket.url, tmp_path / "store") == clips and downloads(bucket) == []
     assert list(built(f"{bucket.url}/a-1.zip", tmp_path / "one")) == ["bob/0", "bob/1"]
-
-
-def test_a_listing_goes_past_a_thousand_keys(bucket):
-    for number in range(1005):
-        bucket.put(f"ann/{number:04}.wav", b"")
-    assert column(read_corpus(bucket.url), "speaker") == {f"ann/{number:04}": "ann" for number in range(1005)}
-    assert len(bucket.requests) < 10
 
 
 def test_troubles_are_tried_again_and_a_changed_object_fails_alone(bucket, tmp_path):

@@ -95,8 +95,10 @@ class Mirror:
                     if not self.has(block):
                         os.write(self._tally.descriptor, bytes(is_new))
                         claimed[block] = path
-            for path, data in zip(claimed.values(), remote.read_ranges(list(claimed)), strict=True):
-                Path(f"{path}.part").write_bytes(data)
+            files = [stack.enter_context(open(f"{path}.part", "wb")) for path in claimed.values()]
+            remote.copy_ranges(list(claimed), files)
+            for path, file in zip(claimed.values(), files, strict=True):
+                file.close()
                 os.replace(f"{path}.part", path)
 
     def _has_room(self) -> bool:
