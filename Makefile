@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-BENCHMARKS ?= kernel decoding review pitch pipeline scale reading buckets encoders dialogue alignment voices cutting augmentation archives
+BENCHMARKS ?= kernel first_run decoding review pitch pipeline scale reading buckets encoders dialogue alignment voices cutting augmentation archives
 
 .PHONY: demo test bench
 

@@ -8,24 +8,29 @@ from support import python
 
 KERNEL = "from melmill.dsp.jit import jit\n@jit\ndef tripled(x):\n    return 3 * x\n"
 BUILD = """
-import os, sys
+import os, signal, time
+from pathlib import Path
 from kernel import tripled
-from melmill.building.compiling import Compilers
+from melmill.building import compiling
 
 class Tripling:
-    def warm_up(self):
-        tripled(1)
+    def __init__(self, number):
+        self.warm_up = lambda: tripled(number)
 
-class Dying:
-    def warm_up(self):
-        from melmill.dsp import jit
-        leave = jit.before_compiling
-        jit.before_compiling = lambda name: leave(name) or os._exit(1)
-        tripled(1.0)
+def compile_slowly(kinds, result, compile=tripled._compiler.compile, parent=os.getpid()):
+    if os.getpid() != parent:
+        Path(str(kinds[0])).touch()
+        time.sleep(0.3)
+        if str(kinds[0]) == "float64":
+            os.kill(os.getpid(), signal.SIGKILL)
+    return compile(kinds, result)
 
-with Compilers() as compilers:
-    compilers.start([Tripling(), Tripling(), Dying()])
-    print(len(compilers.descriptors), len(tripled.signatures))
+compiling._measure, tripled._compiler.compile = lambda: None, compile_slowly
+with compiling.Compilers([Tripling(1.0)], workers=3) as compilers:
+    compilers.start([Tripling(1)])
+    print(len(tripled.signatures))
+    while not (Path("int64").exists() and Path("float64").exists()):
+        time.sleep(0.01)
     print(tripled(2), tripled(2.5))
     print([str(kind) for kind, in tripled.stats.cache_misses])
 try:
@@ -39,5 +44,5 @@ except ChildProcessError:
 def test_a_child_compiles_what_the_cache_lacks_and_the_build_does_if_it_dies(tmp_path):
     (tmp_path / "kernel.py").write_text(KERNEL)
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
-    assert python(BUILD, cwd=tmp_path, env=environment) == "2 0\n6 7.5\n['float64']\nno child is left\n"
-    assert python(BUILD, cwd=tmp_path, env=environment) == "0 2\n6 7.5\n[]\nno child is left\n"
+    assert python(BUILD, cwd=tmp_path, env=environment) == "0\n6 7.5\n['float64']\nno child is left\n"
+    assert python(BUILD, cwd=tmp_path, env=environment) == "2\n6 7.5\n[]\nno child is left\n"

@@ -9,6 +9,7 @@ from contextlib import nullcontext
 from typing import Any
 
 from melmill.building.cluster import connect
+from melmill.building.compiling import Compilers
 from melmill.building.filling import fill
 from melmill.building.job import Engine, Job, Source
 from melmill.building.progress import Status, Watcher
@@ -114,8 +115,11 @@ def build(
             watcher(status)
 
     announce = corpus is not source
-    with nullcontext() if scheduler is None or dry_run else connect(scheduler) as client:
-        engine = Engine(device, part, workers, prune, dry_run, client, watch)
+    with (
+        nullcontext() if scheduler is None or dry_run else connect(scheduler) as client,
+        Compilers([column.feature for column in job.columns.columns.values()] if stages else [], workers) as compilers,
+    ):
+        engine = Engine(device, part, workers, prune, dry_run, client, compilers, watch)
         if not stages:
             summary = fill(job, engine, Source.of(corpus), announce)
         elif clips := stages.run(engine, corpus, announce):

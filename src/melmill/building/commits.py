@@ -1,7 +1,7 @@
 """Carrying out a plan: run its tasks, and commit what comes back."""
 
-from collections.abc import Callable, Generator, Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Generator
+from contextlib import closing, suppress
 from typing import Any
 
 from msgspec.structs import replace
@@ -40,56 +40,68 @@ def is_up_to_date(survey: Survey) -> bool:
     return same and tidy and not plan.tasks and not plan.changes
 
 
-def carry_out(options: BuildOptions, survey: Survey, client: Any, gauge: Gauge) -> bool:
+def carry_out(options: BuildOptions, survey: Survey, client: Any, compilers: Compilers, gauge: Gauge) -> bool:
     """The caller holds the store for writing. The plan's summary is brought up to date.
 
     False if there is no good clip. Then, or if an error is raised that is not `partly_done`, the store is as it was.
     """
-    head, plan, trial, shard = survey.head, survey.plan, Trial(options, survey), [options.shard[0]]
-    waiting, kept = plan.changes, False
-
-    @contextmanager
-    def unless_kept(take_back: Callable[[], None]) -> Iterator[None]:
-        is_over = True
+    trial = Trial(options, survey)
+    with Journal(survey.index, options.alone) as journal:
+        commits = _Commits(options, survey, trial, journal)
         try:
-            yield
-        except BaseException as error:
-            is_over = isinstance(error, MelmillError)  # a build that is only stopped may be carried on
+            with closing(_start(options, survey, trial.tasks(), client, compilers)) as work:
+                commits.begin()
+                gauge.add()
+                for receipts in work:
+                    gauge.add(commits.add(receipts))
+                commits.end()
+        except MelmillError:  # a build that is only stopped may be carried on
+            commits.take_back_unless_kept()
             raise
-        finally:
-            if is_over and not kept:
-                take_back()
+        commits.take_back_unless_kept()
+    return commits.kept
 
-    with (
-        unless_kept(lambda: _delete_new_files(options, survey, waiting)),
-        Compilers() as compilers,
-        closing(_start(options, survey, trial.tasks(), client, compilers)) as work,
-        Journal(survey.index, options.alone) as journal,
-        unless_kept(journal.retract),
-    ):
-        if kept := trial.has_passed():
-            journal.commit(head, waiting, begun=shard)
-            waiting = Backlog(Record)
+
+class _Commits:
+    """Records wait until the build has passed its trial, and are committed as they come from then on."""
+
+    def __init__(self, options: BuildOptions, survey: Survey, trial: Trial, journal: Journal) -> None:
+        self._options, self._survey, self._trial, self._journal = options, survey, trial, journal
+        self._waiting, self._shard = survey.plan.changes, [options.shard[0]]
+        self.kept = False
+
+    def begin(self) -> None:
+        if self._trial.has_passed():
+            self._keep(begun=self._shard)
         else:  # only what is out of date whether or not the trial is passed
-            journal.commit(_notice(survey), plan.urgent, begun=shard)
-        gauge.add()
-        for receipts in work:
-            for receipt in receipts:
-                _accept(receipt, survey.definitions)
-                plan.summary.count(receipt.record, receipt.computed)
-            records = [receipt.record for receipt in receipts]
-            if kept:
-                journal.commit(head, records)
-            else:
-                trial.add(receipts)
-                waiting.extend(records)
-                if trial.has_passed():
-                    journal.commit(head, waiting)
-                    waiting, kept = Backlog(Record), True
-            gauge.add(records)
-        if kept := kept or trial.verdict():
-            journal.commit(head, waiting, done=shard, checked=options.alone)
-    return kept
+            self._journal.commit(_notice(self._survey), self._survey.plan.urgent, begun=self._shard)
+
+    def add(self, receipts: list[Receipt]) -> list[Record]:
+        for receipt in receipts:
+            _accept(receipt, self._survey.definitions)
+            self._survey.plan.summary.count(receipt.record, receipt.computed)
+        records = [receipt.record for receipt in receipts]
+        if self.kept:
+            self._journal.commit(self._survey.head, records)
+        else:
+            self._trial.add(receipts)
+            self._waiting.extend(records)
+            if self._trial.has_passed():
+                self._keep()
+        return records
+
+    def end(self) -> None:
+        if self.kept or self._trial.verdict():
+            self._keep(done=self._shard, checked=self._options.alone)
+
+    def take_back_unless_kept(self) -> None:
+        if not self.kept:
+            self._journal.retract()
+            _delete_new_files(self._options, self._survey, self._waiting)
+
+    def _keep(self, **progress: Any) -> None:
+        self._journal.commit(self._survey.head, self._waiting, **progress)
+        self._waiting, self.kept = Backlog(Record), True
 
 
 def _start(options: BuildOptions, survey: Survey, tasks: Tasks, client: Any, compilers: Compilers) -> Work:
@@ -105,11 +117,11 @@ def _start(options: BuildOptions, survey: Survey, tasks: Tasks, client: Any, com
     features = [context.columns[name].feature for name, why in summary.why.items() if why or summary.to_check]
     for feature in features:
         feature.load()
-    if options.workers > 1:
+    if tasks:
         compilers.start(features)
     # Receipts must be plain, and audio that has no file may wait in one that a child would give up.
     if can_fork(tasks, context, options.workers) and survey.plan.tasks.is_plain and not options.listing.corpus.held:
-        return run_in_processes(tasks, context, options.workers, tasks.descriptors | compilers.descriptors)
+        return run_in_processes(tasks, context, options.workers)
     return run_in_threads(tasks, context, options.workers)
 
 

@@ -1,82 +1,76 @@
-"""A first run compiles on several cores: a child process for each feature, while the build compiles its decoder.
+"""A first run compiles on several cores: children take the later kernels while the build compiles its decoder.
 
 Numba compiles one kernel at a time in a process, so threads would not help. Kernels come back through its cache.
 """
 
 import os
 import signal
-from collections.abc import Iterable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Self
+
+import numpy as np
 
 from melmill import dsp
 from melmill.building.processes import fork, is_safe_to_fork, let_go
 from melmill.features.contract import Feature
 
-
-class _LeftToChild(BaseException):
-    """Ends a warm-up in the parent."""
+WarmUp = Callable[[], None]
 
 
 class Compilers:
-    """The children, which do not outlive the `with` block. If one fails, the build compiles for itself."""
+    """The children, which do not outlive the `with` block. What they fail to compile, the build does.
 
-    def __init__(self) -> None:
-        self._children: dict[str, tuple[int, int]] = {}  # by the kernel that each began with: its id, and its pipe
-        self._is_child = False
+    `last` are the features of the build's last job, which need not wait for the jobs before it.
+    """
 
-    def start(self, features: Iterable[Feature]) -> None:
-        """Load the kernels of features, or begin to compile them."""
-        for feature in features:
-            if not is_safe_to_fork():
-                break
-            dsp.jit.before_compiling = self._leave_to_child
-            try:
-                with suppress(_LeftToChild):
-                    feature.warm_up()
-            finally:
-                if self._is_child:
-                    os._exit(0)
-                dsp.jit.before_compiling = self._wait if self._children else None
+    def __init__(self, last: Sequence[Feature], workers: int) -> None:
+        self._last, self._most = last, workers - 1
+        self._children: list[int] = []
 
-    @property
-    def descriptors(self) -> set[int]:
-        """What a forked worker must keep open."""
-        return {pipe for _, pipe in self._children.values()}
+    def start(self, features: Sequence[Feature]) -> None:
+        """Load the kernels of a job that has work, or begin to compile them."""
+        if self._children or not self._most or not is_safe_to_fork():
+            return
+        warm_ups = [_measure, *(feature.warm_up for feature in [*features, *self._last])]
+        cold = [warm_up for warm_up in warm_ups if not _is_cached(warm_up)]
+        for first in range(min(self._most, len(cold))):
+            with suppress(OSError):
+                self._children.append(_run_in_child(cold[first :: self._most]))
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
-        for child, pipe in self._children.values():
-            dsp.jit.before_compiling = None
+        for child in self._children:
             with suppress(ProcessLookupError, ChildProcessError):
                 os.kill(child, signal.SIGKILL)
                 os.waitpid(child, 0)
-            os.close(pipe)
 
-    def _leave_to_child(self, kernel: str) -> None:
-        if not self._is_child and kernel not in self._children:
-            with suppress(OSError):  # it is then compiled when it is needed
-                self._fork_for(kernel)
-        if not self._is_child:
-            raise _LeftToChild
 
-    def _fork_for(self, kernel: str) -> None:
-        ended, running = os.pipe()
-        try:
-            child = fork()
-        except OSError:
-            os.close(ended)
-            os.close(running)
-            raise
-        if child:
-            os.close(running)
-            self._children[kernel] = child, ended
-        else:
-            self._is_child = True
-            let_go(kept={running})
+def _measure() -> None:
+    dsp.levels.Scan(16000).push(np.zeros(1, np.float32))
 
-    def _wait(self, kernel: str) -> None:
-        if kernel in self._children:
-            os.read(self._children[kernel][1], 1)
+
+def _is_cached(warm_up: WarmUp) -> bool:
+    dsp.jit.may_compile = False
+    try:
+        with suppress(Exception):  # the work itself will meet it, and say which clip it stops
+            warm_up()
+    except dsp.jit.NotCached:
+        return False
+    finally:
+        dsp.jit.may_compile = True
+    return True
+
+
+def _run_in_child(warm_ups: Sequence[WarmUp]) -> int:
+    if child := fork():
+        return child
+    try:
+        let_go(kept=set())
+        for warm_up in warm_ups:
+            with suppress(Exception):
+                warm_up()
+    finally:
+        os._exit(0)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from melmill.building.commits import carry_out, is_up_to_date
+from melmill.building.compiling import Compilers
 from melmill.building.completion import finish
 from melmill.building.estimate import forecast
 from melmill.building.hearing import with_heard_text
@@ -44,6 +45,7 @@ class Engine:
     prune: bool
     dry_run: bool
     client: Any  # Dask's
+    compilers: Compilers
     watcher: Watcher
     waits: bool = False  # for other writers to end, rather than being turned away
 
@@ -120,7 +122,8 @@ class Job:
             return Listing(with_heard_text(source.clips(WHOLE), self.root, surveyed.head), source.cut_from)
 
         changing = not is_up_to_date(surveyed)
-        if not changing or carry_out(options, surveyed, engine.client, Gauge(engine.watcher, stage, surveyed.plan)):
+        gauge = Gauge(engine.watcher, stage, surveyed.plan)
+        if not changing or carry_out(options, surveyed, engine.client, engine.compilers, gauge):
             try:
                 finish(options, surveyed, changing, list_all)
             except MelmillError as error:

@@ -54,13 +54,8 @@ def can_fork(tasks: Tasks, context: Context, workers: int) -> bool:
     return sys.platform == "linux" and forkable and parted and workers > 1 and len(tasks) >= FEWEST_FILES
 
 
-def run_in_processes(
-    tasks: Tasks, context: Context, workers: int, descriptors: set[int]
-) -> Generator[list[Receipt], None, None]:
-    """Yield receipts whose shards are sealed. The workers end with this process, however it ends.
-
-    `descriptors` are those that `tasks` are read through.
-    """
+def run_in_processes(tasks: Tasks, context: Context, workers: int) -> Generator[list[Receipt], None, None]:
+    """Yield receipts whose shards are sealed. The workers end with this process, however it ends."""
     remote.prepare_to_fork()
     if not is_safe_to_fork():  # asked at the last moment, as a progress callback may start a thread
         yield from run_in_threads(tasks, context, workers)
@@ -75,7 +70,7 @@ def run_in_processes(
         for _ in range(workers):
             incoming, outgoing = os.pipe()
             if not (process := fork()):
-                _work(tasks, context, tickets, lifeline, outgoing, descriptors)
+                _work(tasks, context, tickets, lifeline, outgoing)
             os.close(outgoing)
             children[Connection(incoming, writable=False)] = process
         running = set(children)
@@ -119,7 +114,7 @@ def let_go(kept: set[int]) -> None:
         os.dup2(nowhere, descriptor, inheritable=False)
 
 
-def _work(tasks: Tasks, context: Context, tickets: int, lifeline: int, outgoing: int, kept: set[int]) -> NoReturn:
+def _work(tasks: Tasks, context: Context, tickets: int, lifeline: int, outgoing: int) -> NoReturn:
     connection, sending = Connection(outgoing, readable=False), threading.Lock()
 
     def send(**fields: Any) -> None:
@@ -142,7 +137,7 @@ def _work(tasks: Tasks, context: Context, tickets: int, lifeline: int, outgoing:
     try:
         gc.freeze()  # the parent's objects are neither copied nor finalised
         signal.signal(signal.SIGINT, signal.SIG_IGN)
-        let_go(kept=kept | {0, 1, 2, tickets, lifeline, outgoing})
+        let_go(kept=tasks.descriptors | {0, 1, 2, tickets, lifeline, outgoing})
         threading.Thread(target=end_with_parent, daemon=True).start()
         logger = logging.getLogger("melmill")
         logger.handlers, logger.propagate = [Forward()], False

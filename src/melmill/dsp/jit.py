@@ -1,13 +1,15 @@
 """How kernels are compiled: for this CPU, on first use, without the GIL, and kept on disk."""
 
+import fcntl
 import hashlib
 import inspect
 import logging
 import pickle
 import re
+import time
 from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
+from contextlib import ExitStack, suppress
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +18,18 @@ import xxhash
 from numba.core.caching import FunctionCache, IndexDataCacheFile, NullCache
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 
 _FOLDER = Path(__file__).parent
 _CHECKSUM_BYTES = 8
+_PATIENCE = 60  # seconds that another process is given to compile a kernel, since it may have been suspended
 
-# Called with the name of a kernel that is not in the cache, which is then searched again.
-before_compiling: Callable[[str], None] | None = None
+may_compile = True  # if not, a kernel that the cache lacks raises `NotCached`
+
+
+class NotCached(BaseException):
+    pass
 
 
 def jit(function: Callable[..., Any], **options: Any) -> Any:
@@ -34,6 +41,7 @@ def jit(function: Callable[..., Any], **options: Any) -> Any:
     kernel = _dispatcher(function, nogil=True, **options)
     try:
         kernel._cache = _DiskCache(function)
+        kernel.compile = partial(kernel._cache.compile_in_turn, kernel.compile)
     except RuntimeError:  # neither the package's folder nor the user's cache is writable
         kernel._cache = _NoCache()
     return kernel
@@ -103,6 +111,12 @@ class _DiskCache(FunctionCache):
         super().__init__(function)
         self._source = Path(inspect.getfile(function))
         self._texts = _sources(self._source)  # read now, while they are what was imported
+        self._turn = ExitStack()
+
+    def compile_in_turn(self, compile: Callable[[Any], Any], signature: Any) -> Any:
+        """Processes that want the same kernel leave it to the first of them."""
+        with global_compiler_lock, self._turn:
+            return compile(signature)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         self._choose_file(signature, context.codegen())
@@ -110,11 +124,22 @@ class _DiskCache(FunctionCache):
         rtsys.initialize(context)
         if (compiled := self._read(signature, context)) is None:
             _announce(f"Compiling the {self._source.stem.replace('_', ' ')} kernel for this CPU (once)")
-            if before_compiling:
-                context.refresh()  # so that a forked child need not import all that too
-                before_compiling(self._cache_file.name)
-                compiled = self._read(signature, context)
+            if not may_compile:
+                raise NotCached
+            with suppress(OSError):  # without locks, each compiles for itself
+                self._wait_for_turn()
+            compiled = self._read(signature, context)
         return compiled
+
+    def _wait_for_turn(self) -> None:
+        """Each kernel has a byte of one file, whose lock ends with its holder."""
+        file = self._turn.enter_context(Path(self.cache_path, "compiling.lock").open("ab"))  # noqa: SIM115
+        deadline, byte = time.monotonic() + _PATIENCE, xxhash.xxh32_intdigest(self._cache_file.name.encode()) >> 1
+        while time.monotonic() < deadline:
+            with suppress(BlockingIOError, PermissionError):
+                fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, byte)
+                return
+            time.sleep(0.02)
 
     def _read(self, signature: Any, context: Any) -> Any:
         with suppress(Exception):  # a file that cannot be used is compiled again

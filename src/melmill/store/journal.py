@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
@@ -26,16 +27,19 @@ PART_ROWS = 16_384  # on average
 
 
 class Journal:
-    """One writer's commits. They sort after all those of `index` or, unless it is `alone`, all that there are.
+    """One writer's commits. They sort after all those of `index` or, unless it is `alone`, all that precede the first.
 
     As a context manager, it marks an error that comes after a commit as `partly_done`.
     """
 
     def __init__(self, index: Index, alone: bool = True) -> None:
-        self._root, self._alone = index.root, alone
-        self._name = f"journal/{(index.clock if alone else load_clock(index.root)) + 1:012}-{secrets.token_hex(6)}"
+        self._root, self._alone, self._clock = index.root, alone, index.clock
         self._before = set(index.found), stored_format(index.root) or FORMAT
         self._count = 0
+
+    @cached_property
+    def _name(self) -> str:
+        return f"journal/{(self._clock if self._alone else load_clock(self._root)) + 1:012}-{secrets.token_hex(6)}"
 
     def commit(self, head: Head, records: Sequence[Record], **progress: Any) -> None:
         """Replace these clips' records, all at once and durably. Their shards must already be sealed.
@@ -67,7 +71,7 @@ class Journal:
             raise StoreError(f"another build or pack has written to {self._root}; run this again once that has ended")
 
     def _own_files(self) -> list[str]:
-        return [name for name in index_files(self._root) if name.startswith(self._name)]
+        return [name for name in index_files(self._root) if name.startswith(self._name)] if self._count else []
 
     def __enter__(self) -> Self:
         return self

@@ -1,7 +1,5 @@
 """A front end as a feature that the engine builds."""
 
-from contextlib import suppress
-
 import numpy as np
 
 from melmill.corpus.clip import Corpus
@@ -36,8 +34,7 @@ class FrontEndFeature(Feature):
 
     def warm_up(self) -> None:
         samples = next((2**n for n in range(24) if self.frontend.frame_count(2**n)), 0)
-        with suppress(ClipError):  # with odd settings, silence is not finite
-            self.frontend(np.zeros(samples, np.float32))
+        self.frontend(np.zeros(samples, np.float32))
 
     def compute(self, item: Item) -> np.ndarray:
         samples, _ = item.samples(self.audio)
