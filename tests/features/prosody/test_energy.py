@@ -34,6 +34,13 @@ def test_compression_does_not_change_it(corpus, build, settings):
     np.testing.assert_allclose(energy, np.linalg.norm(bands, axis=0), rtol=1e-4)
 
 
+def test_decibels_of_magnitude_are_undone(corpus, build):
+    write_audio(corpus / "a.wav", samples := noise(8000), subtype="FLOAT")
+    bands = librosa.filters.mel(sr=16000, n_fft=400, n_mels=80) @ np.abs(stft(samples))
+    energy = build("mel:log=db,power=1", "energy:grid=mel")[1]["a"]["energy"]
+    np.testing.assert_allclose(energy, np.linalg.norm(bands, axis=0), rtol=1e-4)
+
+
 def stft(samples):
     frames = np.lib.stride_tricks.sliding_window_view(np.pad(samples, 200, "reflect"), 400)[::160]
     return np.fft.rfft(frames * np.hanning(401)[:-1]).T

@@ -1,7 +1,7 @@
 """The loudness of each of a front end's frames."""
 
-import math
 from collections.abc import Callable
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -10,8 +10,8 @@ from melmill.errors import SettingError
 from melmill.features.contract import Feature, Item, Layout, Stream
 from melmill.features.frontend.definition import Definition
 from melmill.features.frontend.feature import FrontEndFeature
+from melmill.features.frontend.tables import log_factor
 
-_TO_LN = {None: 1.0, "ln": 1.0, "log10": math.log(10), "db": math.log(10) / 10}
 _BLOCK = 4096  # rows at a time, so that a long clip is never copied whole
 
 
@@ -42,6 +42,11 @@ class Energy(Feature):
         else:
             self.needs = (grid,)
 
+    def identity(self) -> dict[str, Any]:
+        # Stores of format 1 took all decibels for those of power, so only their other values are made again.
+        d = self._definition
+        return super().identity() | ({"decibels": d.power} if d.log == "db" and d.power != 2 else {})
+
     def load(self) -> None:
         if self._bands:
             self._bands.load()
@@ -68,8 +73,9 @@ class _EnergyStream(Stream):
 
 def _norms(rows: np.ndarray, d: Definition) -> np.ndarray:
     norms = np.empty(len(rows), np.float32)
+    to_ln = 1 / log_factor(d.log, d.power) if d.log else 1.0
     for start in range(0, len(rows), _BLOCK):
-        bands = (rows[start : start + _BLOCK] - d.offset) * (_TO_LN[d.log] / d.scale)
+        bands = (rows[start : start + _BLOCK] - d.offset) * (to_ln / d.scale)
         if d.log:
             bands = np.exp(bands, out=bands) - d.log_offset
         norms[start : start + _BLOCK] = np.sqrt(np.einsum("ij,ij->i", bands, bands, dtype=np.float64))
