@@ -13,6 +13,7 @@ from melmill.corpus.keyed import is_note
 from melmill.corpus.normal_form import normalised
 from melmill.corpus.text import printable, read_text
 from melmill.errors import CorpusError
+from melmill.locations import files
 
 BETWEEN = "\n\n"  # the files of one text
 _LONGEST_NOTE = 40_000  # bytes; past this, a file called "notes" or "history" is a book
@@ -54,10 +55,10 @@ class Books:
         """All by their stems, and those that are shared."""
         if folder not in self._folders:
             self._folders[folder] = {}, []
-            with suppress(OSError):
-                files = sorted(each.path for each in os.scandir(folder) if each.is_file() and each.name[0] != ".")
-                texts = {_stem(path): path for path in files if path.lower().endswith(".txt") and os.path.getsize(path)}
-                taken = {_stem(path) for path in files if is_audio(path)}
+            with suppress(OSError), files.scandir(folder) as entries:
+                paths = sorted(each.path for each in entries if each.is_file() and each.name[0] != ".")
+                texts = {_stem(path): path for path in paths if path.lower().endswith(".txt") and _size(path)}
+                taken = {_stem(path) for path in paths if is_audio(path)}
                 shared = [path for stem, path in texts.items() if stem not in taken and not _is_note(path)]
                 self._folders[folder] = texts, shared
         return self._folders[folder]
@@ -72,4 +73,8 @@ def _stem(path: str) -> str:
 
 
 def _is_note(path: str) -> bool:
-    return is_note(os.path.basename(path)) and os.path.getsize(path) <= _LONGEST_NOTE
+    return is_note(os.path.basename(path)) and _size(path) <= _LONGEST_NOTE
+
+
+def _size(path: str) -> int:
+    return files.status(path).size

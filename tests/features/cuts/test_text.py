@@ -2,6 +2,7 @@
 
 import random
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -13,6 +14,8 @@ from readings import reading, sentence
 from support import contents, write_audio
 
 import melmill
+from melmill.corpus.books import Books, whole_text
+from melmill.corpus.source import read_corpus
 from melmill.errors import SettingError
 from melmill.features.cuts.choice import Limits
 from melmill.features.cuts.level import Level
@@ -194,6 +197,13 @@ def test_chapters_are_cut_by_their_book_and_an_edit_is_not_heard_again(tmp_path,
     assert not +build(LINES[:8]).cutting.computed
     assert +build([LINES[0], *LINES[2:8]]).cutting.computed == {"cuts": 1}
     assert [clip["text"] for clip in melmill.open(tmp_path / "store")] == [LINES[0], *LINES[2:4]]
+
+
+def test_a_book_is_found_in_an_archive(tmp_path):
+    write_audio(tmp_path / "in/audio/1.wav", reading(0.5)[0])
+    (tmp_path / "in/book.txt").write_text(LINES[0])
+    corpus = read_corpus(shutil.make_archive(tmp_path / "mill", "zip", tmp_path / "in"))
+    assert whole_text(Books(str(corpus.root)).beside(corpus.clips[0].path)) == LINES[0]
 
 
 KILLED = """
