@@ -46,6 +46,14 @@ def test_an_mp3_frame_that_cannot_be_decoded_among_whole_ones(encode, speech):
     assert "middle of a frame" in decoder.repairs[0]
 
 
+def test_mp3_frames_that_claim_more_bits_than_they_have(encode, speech):
+    content = bytearray(encode(speech, "mp3", "mp3", 48000, id3v2_version="0"))
+    for start in packet_starts(content):
+        content[start + 6] |= 0x1F  # the top of each granule's length
+        content[start + 13] |= 0x03
+    np.testing.assert_array_equal(decoded(bytes(content))[0], one_by_one(content))
+
+
 @pytest.mark.parametrize(("container", "codec"), [("mp4", "aac"), ("ogg", "libopus"), ("mp4", "libopus")])
 @pytest.mark.parametrize("channels", [1, 2])
 def test_other_codecs(encode, speech, container, codec, channels):

@@ -4,7 +4,8 @@ The samples are those of `FFmpegReader`, to which every other file is left.
 """
 
 import struct
-from collections.abc import Iterator
+from array import array
+from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from itertools import pairwise
 from typing import Any
@@ -21,7 +22,8 @@ from melmill.audio.reader import Reader
 _WINDOW = 2**18  # bytes read at once
 _AT_ONCE = 12  # frames in a packet; more would leave the cache
 _FEWEST = 8  # frames; with fewer, FFmpeg may take the file for something else
-_PADDING = bytes(64)  # which FFmpeg may read past a packet's end
+_PADDING = bytes(64)  # which FFmpeg may read past a frame's end
+_DEMUXED = 1024  # bytes that its demuxer reads at once
 _ENCODERS = (b"LAME", b"Lavf", b"Lavc")  # whose count of the padding FFmpeg believes
 _DECODER_DELAY = 529  # samples
 _STEADY = 0xFFFE0CCF  # FFmpeg passes over the first frames until two agree in these bits of their headers
@@ -42,65 +44,76 @@ def open_mp3(data: Data) -> "Mp3Reader | None":
             padding = divmod(int.from_bytes(first[at + 141 : at + 144]), 4096)
     elif any(mark in first[:64] for mark in (b"Xing", b"Info", b"VBRI")):
         return None
-    edges, count = _packets(data, range(start, end), header)
+    edges = _edges(data, range(start, end), header)
+    count = len(edges) - 1
     if count < _FEWEST or stated not in (0, count):
         return None
     kept = range(count * length)
     if padding:
         kept = kept[padding[0] + _DECODER_DELAY : max(0, len(kept) + _DECODER_DELAY - padding[1])]
-    return Mp3Reader(data, header, edges, count, kept) if kept else None
+    return Mp3Reader(data, header, edges, kept) if kept else None
 
 
-def _packets(data: Data, span: range, form: Header) -> tuple[list[int], int]:
-    """The edges of every few frames, and the count of frames, which is 0 unless such frames fill the span."""
-    edges, count, position = [], 0, span.start
+def _edges(data: Data, span: range, form: Header) -> Sequence[int]:
+    """Where each frame starts and the last one ends; nothing unless frames of this form fill the span."""
+    edges, position = array("q"), span.start
     sizes: dict[bytes, int] = {}
     while position < span.stop - 3:
         window, at = data.at(position, min(_WINDOW, span.stop - position)), 0
         last = len(window) - 4
         while at <= last:
-            if (size := sizes.get(window[at : at + 4])) is None:
-                head = window[at : at + 4]
+            if (size := sizes.get(head := window[at : at + 4])) is None:
                 if head[1] & 6 != 2 or (header := mpeg_header(head)) is None or header[1:] != form[1:]:
-                    return [], 0
+                    return ()
                 size = sizes[head] = header.size
-                if not count and (int.from_bytes(head) ^ int.from_bytes(window[size : size + 4])) & _STEADY:
-                    return [], 0
-            if not count % _AT_ONCE:
-                edges.append(position + at)
-            at, count = at + size, count + 1
+                if not edges and (int.from_bytes(head) ^ int.from_bytes(window[size : size + 4])) & _STEADY:
+                    return ()
+            edges.append(position + at)
+            at += size
         position += at or len(span) + 1  # the file has shrunk
-    return [*edges, position], count if position == span.stop else 0
+    edges.append(position)
+    return edges if position == span.stop else ()
 
 
 class Mp3Reader(Reader):
     name, format = FFmpegReader.name, "mp3"
 
-    def __init__(self, data: Data, header: Header, edges: list[int], count: int, kept: range) -> None:
+    def __init__(self, data: Data, header: Header, edges: Sequence[int], kept: range) -> None:
         """`kept` are the samples that are not the encoder's delay or padding."""
-        self._data, self._edges, self._count, self._kept = data, edges, count, kept
+        self._data, self._edges, self._kept = data, edges, kept
         self.rate, self.channels, self.stated_seconds = header.rate, header.channels, len(kept) / header.rate
 
     def blocks(self) -> Iterator[np.ndarray]:
         return in_blocks(self._runs(), self.rate, self.channels, self.stated_seconds)
 
-    def _packets(self) -> Iterator[Any]:
-        first, window = 0, memoryview(b"")
-        for start, stop in pairwise(self._edges):
-            if stop - first + len(_PADDING) > len(window):
-                first, window = start, memoryview(self._data.at(start, _WINDOW) + _PADDING)
-            yield window[: -len(_PADDING)][start - first : stop - first]
+    def _packets(self) -> Iterator[tuple[Any, int]]:
+        """With the count of their frames.
+
+        The decoder reads past the end of a damaged frame, so each is followed by what would follow it in the demuxer's
+        packet. That is zeros, which are then passed over, unless the frame is the start of one of the demuxer's reads.
+        """
+        origin, end = self._edges[0], self._edges[-1]
+        for frame in range(0, len(self._edges) - 1, _AT_ONCE):
+            edges = self._edges[frame : frame + _AT_ONCE + 1]
+            first, last = edges[0], edges[-1]
+            window, parts = self._data.at(first, min(last + len(_PADDING), end) - first), []
+            for start, stop in pairwise(edges):
+                copied = (start - origin) % _DEMUXED or stop - start > _DEMUXED
+                parts += window[start - first : stop - first], _PADDING if copied else b""
+            beyond = parts.pop() + window[last - first :] + _PADDING
+            content: Any = memoryview(b"".join([*parts, beyond]))
+            yield av.Packet(content[: -len(beyond)]), len(edges) - 1
 
     def _runs(self) -> Iterator[np.ndarray]:
         context: Any = av.CodecContext.create("mp3float", "r")
-        done, kept, left = 0, self._kept, self._count
+        done, kept = 0, self._kept
         with suppress(av.FFmpegError):
-            for packet in self._packets():
-                if len(frames := context.decode(av.Packet(packet))) != min(left, _AT_ONCE):
+            for packet, count in self._packets():
+                if len(frames := context.decode(packet)) != count:
                     break
                 run = samples_of(frames)
                 yield run[:, max(0, kept.start - done) : max(0, kept.stop - done)]
-                done, left = done + run.shape[1], left - len(frames)
+                done += run.shape[1]
             else:
                 return
         # A frame could not be decoded. What that means, and what follows it, is for the other reader to say.
