@@ -155,7 +155,7 @@ class Augmenter:
         return drawn
 
     def _made(self, columns: Columns, position: int, drawn: list[tuple[Any, np.random.Generator]]) -> dict[str, Any]:
-        samples = np.require(columns.store[position][columns.audio], requirements="OW")  # effects work in place
+        samples = np.require(columns.store[position][columns.audio], requirements=["O", "W"])  # changed in place
         rate = round(columns.store.grid(position, columns.audio).frame_rate or 0)
         speed, changes = Fraction(1), set[str]()
         for step, rng in drawn:

@@ -160,7 +160,7 @@ def _heard(samples: np.ndarray) -> float:
 
 class _Files:
     def __init__(self, owner: str, paths: Sequence[Path]) -> None:
-        self.where, files = str(paths[0]) if len(paths) == 1 else f"the list from {paths[0]} on", set()
+        self.where, files = str(paths[0]) if len(paths) == 1 else f"the list from {paths[0]} on", set[str]()
         for path in paths:
             if not path.exists():
                 raise SettingError(f"{owner}: {path} does not exist; give a folder of audio, or a store")

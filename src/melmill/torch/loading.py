@@ -187,7 +187,7 @@ class Loader(Preparable):
         self.epoch = 0
         self._done = 0  # batches handed over; the workers are ahead of it
         self._begun = False
-        self.dataset, self.sampler, self.batch_sampler = dataset, Shared(self), Epochs(self)  # type: ignore[assignment]
+        self.dataset, self.sampler, self.batch_sampler = dataset, Shared(self), Epochs(self)
         self._workers = DataLoader(dataset, **feeding(batches, self._jobs, options.get("num_workers")), **options)
 
     @property
@@ -204,7 +204,7 @@ class Loader(Preparable):
         """The batches that each rank gets in a whole epoch."""
         return self._jobs.batching.steps
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
         self._begin()
         for batch in self._workers:
             self._done += 1

@@ -9,7 +9,7 @@ from melmill.errors import SettingError
 from melmill.extras import require
 from melmill.store.view import Store
 from melmill.torch.batches import Draw
-from melmill.torch.inputs import DataCollator, features_for, model_inputs
+from melmill.torch.inputs import DataCollator, features_for, input_names, model_inputs
 from melmill.torch.labels import Labels, as_labels, tokenizer_of
 from melmill.torch.loading import Loader, loader
 
@@ -82,17 +82,18 @@ class Trainer(transformers.Trainer):
                 "clips from a store are padded as their front end needs, so leave out data_collator; to change batches,"
                 " give melmill.torch.loader(store, ..., transform=FUNCTION) as the dataset"
             )
-        self._set_signature_columns_if_needed()
-        names = self._signature_columns
         given = data.arguments if isinstance(data, Loader) else {"store": data, "features": self._features(data)}
-        inputs = partial(model_inputs, names, given.get("transform"))
-        given = self._worker_options() | given | {"labels": self._labels_of(data), "transform": inputs} | changes
-        return loader(**given | {"model": None})
+        inputs = partial(model_inputs, self._names(), given.get("transform"))
+        own: dict[str, Any] = {"labels": self._labels_of(data), "transform": inputs, "model": None}
+        return loader(**self._worker_options() | given | own | changes)
+
+    def _names(self) -> set[str]:
+        return input_names(self.model) | set(self.label_names)
 
     def _features(self, data: Any) -> Any:
         """A store that has only audio gets the front end that training computes."""
         try:
-            return features_for(_stores(data)[0], self._signature_columns)
+            return features_for(_stores(data)[0], self._names())
         except SettingError:
             if isinstance(self.train_dataset, Loader) and (features := self.train_dataset.arguments["features"]):
                 return features
