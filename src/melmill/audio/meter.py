@@ -23,8 +23,8 @@ class Meter:
         self._mono = Scan(rate)
         self._parts: list[Scan] = []  # the channels that are mixed, since a mix hides cancelling and clipping
 
-    def push(self, block: np.ndarray) -> None:
-        """Take float32 (frames, channels)."""
+    def push(self, block: np.ndarray) -> np.ndarray:
+        """Take float32 (frames, channels), and return the mono signal that was measured."""
         mono = downmix(block, self._channel, self._layout)
         self._hash.update(mono.data)
         self._mono.push(mono)
@@ -32,6 +32,7 @@ class Meter:
             self._parts = self._parts or [Scan(self._rate) for _ in range(block.shape[1])]
             for channel, part in enumerate(self._parts):
                 part.push(downmix(block, channel))
+        return mono
 
     def finish(self) -> Levels:
         """Raises `ClipError` for audio that is empty, not finite, or lost in the downmix."""

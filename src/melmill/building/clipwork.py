@@ -57,7 +57,7 @@ class ClipWork:
         # A cluster may run a task twice, so its own record and values are left as they are.
         self.record = record = replace(task.record)
         record.values, record.aside = record.values.copy(), record.aside.copy()
-        self.todo = dict(zip(task.todo, map(replace, task.todo.values()), strict=True))
+        self.todo = {name: replace(value) for name, value in task.todo.items()}
         self._infos = context.infos
         # The tracks that are still to be decoded. Its length and levels are those of the first it was built from.
         self.tracks = list({audio.track: None for audio in self.audio_inputs().values()}) or [None]

@@ -13,7 +13,7 @@ from melmill.audio.layouts import Layout
 from melmill.audio.meter import Meter
 from melmill.building import sources
 from melmill.building.clipwork import ClipWork, Context
-from melmill.building.stretches import Stretch, stretches
+from melmill.building.stretches import Mixer, Monos, Stretch, stretches
 from melmill.building.task import ROUNDING, ClipTask, Task, changed_error
 from melmill.errors import ClipError
 from melmill.locations import files
@@ -22,6 +22,7 @@ from melmill.locations.window import Payload, Window, as_file, content_of
 from melmill.store.locks import Handle
 
 IN_MEMORY = 32 << 20  # a file up to this size is read once, to be both hashed and decoded
+SHORT = 1 << 20  # frames, up to which a recording is too short for other cores to help with
 OVERSHOOT = 0.5  # seconds by which a segment may run past its recording, as in Kaldi: times are often rounded up
 
 
@@ -121,33 +122,36 @@ def _contents(path: str, size: int) -> bytes:
 def _distribute(
     source: Payload | str, track: int | None, works: Sequence[ClipWork], context: Context
 ) -> Iterator[ClipWork]:
+    clip = works[0].clip
+    with Decoder(source, track, clip.container_clock, clip.path) as decoder:
+        is_cut = len(works) > 1 or clip.start or clip.end is not None or clip.longest or clip.container_clock
+        if is_cut or not 0 < (decoder.stated_seconds or 0) * decoder.rate <= SHORT:
+            yield from _slices(decoder, deque(_Segment(work, decoder, track) for work in works), context)
+        elif _Segment(works[0], decoder, track).take_all(context):
+            yield works[0]
+
+
+def _slices(decoder: Decoder, waiting: "deque[_Segment]", context: Context) -> Iterator[ClipWork]:
     """Segments are slices of the whole resampled recording, so their edges have the right context."""
-    first = works[0].clip
-    with Decoder(source, track, fill_gaps=first.container_clock, name=first.path) as decoder:
-        waiting, signals, is_mixed = deque[_Segment](), set(), False
-        for work in works:
-            waiting.append(segment := _Segment(work, decoder, track))
-            signals.update(segment.signals)
-            is_mixed |= None in segment.channels
-        layout = decoder.layout if is_mixed else None
-        present = [signal for signal in signals if (signal.channel or 0) < decoder.channels]
-        active: list[_Segment] = []
-        with closing(stretches(decoder, layout, present, context)) as recording:
-            for stretch in recording:
-                if context.stopped:
-                    return
-                seconds = (stretch.position + len(stretch.block)) / decoder.rate
-                while waiting and (stretch.ahead is None or waiting[0].start <= seconds + 0.01):
-                    active.append(waiting.popleft())
-                unfinished = []
-                for segment in active:
-                    if segment.take(stretch, layout):
-                        yield segment.work
-                    else:
-                        unfinished.append(segment)
-                active = unfinished
-                if not active and not waiting:
-                    return
+    layout = decoder.layout if any(None in segment.channels for segment in waiting) else None
+    signals = {signal for segment in waiting for signal in segment.signals if (signal.channel or 0) < decoder.channels}
+    active: list[_Segment] = []
+    with closing(stretches(decoder, Mixer(decoder, layout, signals), context)) as recording:
+        for stretch in recording:
+            if context.stopped:
+                return
+            seconds = (stretch.position + len(stretch.block)) / decoder.rate
+            while waiting and (stretch.ahead is None or waiting[0].start <= seconds + 0.01):
+                active.append(waiting.popleft())
+            unfinished = []
+            for segment in active:
+                if segment.take(stretch, layout):
+                    yield segment.work
+                else:
+                    unfinished.append(segment)
+            active = unfinished
+            if not active and not waiting:
+                return
 
 
 class _Segment:
@@ -166,8 +170,25 @@ class _Segment:
         self.channels = {signal.channel: None for signal in self.signals} or {clip.channel: None}
         self._decoder = decoder
         self._only_measuring = not work.todo
-        self._meters: list[Meter] = []
+        self._meters: dict[int | None, Meter] = {}
         self._frames = 0
+
+    def take_all(self, context: Context) -> bool:
+        """`take` for a clip that is all of its recording, as most are, in far fewer steps. False if it was stopped."""
+        decoder, work = self._decoder, self.work
+        layout = decoder.layout if decoder.channels > 2 and None in self.channels else None
+        mixer, blocks = Mixer(decoder, layout, self.signals), decoder.blocks()
+        block: np.ndarray | None = next(blocks, np.empty((0, decoder.channels), np.float32))
+        while block is not None:
+            if context.stopped:
+                return False
+            monos, following = self._measure(block, layout), next(blocks, None)
+            for signal, samples in mixer.push(block, following is None, monos).items():
+                if len(samples) and work.todo:
+                    work.feed(signal, samples)
+            block = following
+        self._finish(self._frames / decoder.rate, "; ".join(decoder.repairs) or None)
+        return True
 
     def take(self, stretch: Stretch, layout: Layout | None) -> bool:
         """Take this clip's part of a block and of its resampled forms. True once the clip is whole, or has failed."""
@@ -176,13 +197,8 @@ class _Segment:
         if longest and self.end is None and (reached + (stretch.ahead or 0)) / rate > longest + ROUNDING:
             self.end = work.record.end = longest
         try:
-            self._meters = self._meters or [
-                Meter(rate, channel, layout if channel is None else None) for channel in self.channels
-            ]
             part, whole = self._part(stretch.block, stretch.position, rate)
-            self._frames += len(part)
-            for meter in self._meters:
-                meter.push(part)
+            self._measure(part, layout)
             for signal in self.signals:
                 part, is_whole = self._part(*stretch.outputs[signal], signal.rate)
                 whole &= is_whole
@@ -195,6 +211,15 @@ class _Segment:
         except ClipError as error:
             work.fail(error)
             return True
+
+    def _measure(self, block: np.ndarray, layout: Layout | None) -> Monos:
+        monos: Monos = {}
+        for channel in self.channels:
+            if channel not in self._meters:
+                self._meters[channel] = Meter(self._decoder.rate, channel, layout if channel is None else None)
+            monos[channel, "level"] = self._meters[channel].push(block)
+        self._frames += len(block)
+        return monos
 
     def _part(self, samples: np.ndarray, position: int, rate: int) -> tuple[np.ndarray, bool]:
         """What of `samples` lies in the clip, and whether they reach its end."""
@@ -214,7 +239,7 @@ class _Segment:
                 f"it runs from {span}, and the audio lasts {decoded_seconds:.2f} s; correct its times or, if a"
                 " table's columns are not times, rename them with --columns",
             )
-        levels, *_ = [meter.finish() for meter in self._meters]
+        levels, *_ = [meter.finish() for meter in self._meters.values()]
         if self._measured:
             record.levels, record.seconds = levels, self._frames / decoder.rate
             record.decoder, record.repairs = decoder.version, repairs

@@ -25,11 +25,10 @@ class Lengths:
         if clip.end is not None:
             self.add(clip.id, clip.end - (clip.start or 0.0))
             return
-        if not runs.is_quick(clip.path):
-            self.estimated = True
-            return
         largest = self._largest.setdefault(os.path.splitext(clip.path[-8:])[1].lower(), [])
-        if len(largest) < _HEADERS:
+        if (len(largest) == _HEADERS and size < largest[0][0]) or not runs.is_quick(clip.path):
+            self.estimated = True
+        elif len(largest) < _HEADERS:
             heapq.heappush(largest, (size, clip.id, clip))
         else:
             self.estimated = True

@@ -88,7 +88,7 @@ def shard_of(keys: np.ndarray, shards: int) -> np.ndarray:
 
 
 def shard_of_name(name: str, shards: int) -> int:
-    return key_of(outermost(name)) % 2**64 % shards
+    return key_of(outermost(name)) % 2**64 % shards if shards > 1 else 0
 
 
 def share_keys(paths: list[str]) -> np.ndarray:

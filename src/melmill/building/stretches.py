@@ -1,6 +1,6 @@
 """A recording as it goes by: decoded, mixed and resampled a block at a time, on further cores if some are idle."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Collection, Generator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -8,6 +8,7 @@ from contextlib import closing
 import msgspec
 import numpy as np
 
+from melmill.audio import MixName
 from melmill.audio.channels import downmix
 from melmill.audio.decode import Decoder
 from melmill.audio.layouts import Layout
@@ -26,13 +27,34 @@ class Stretch(msgspec.Struct, gc=False):
 
 
 Stretches = Generator[Stretch, None, None]
+Monos = dict[tuple[int | None, MixName], np.ndarray]  # by channel and mix
 
 
-def stretches(decoder: Decoder, layout: Layout | None, signals: Collection[Signal], context: Context) -> Stretches:
+class Mixer:
+    """Makes signals of a recording's blocks."""
+
+    def __init__(self, decoder: Decoder, layout: Layout | None, signals: Collection[Signal]) -> None:
+        self._decoder, self._layout = decoder, layout
+        self._resamplers = {
+            signal: None if signal.rate == decoder.rate else Resampler(decoder.rate, signal.rate, signal.resampler)
+            for signal in signals
+        }
+
+    def push(self, block: np.ndarray, last: bool, monos: Monos) -> dict[Signal, np.ndarray]:
+        """Each signal's next samples. `monos` are those that have been made of this block already."""
+        outputs = {}
+        for signal, resampler in self._resamplers.items():
+            if (mix := (signal.channel, signal.mix)) not in monos:
+                monos[mix] = downmix(block, signal.channel, self._layout, self._decoder.mix_for(signal.mix))
+            outputs[signal] = resampler.push(monos[mix], last) if resampler else monos[mix]
+        return outputs
+
+
+def stretches(decoder: Decoder, mixer: Mixer, context: Context) -> Stretches:
     """The decoder is not to be read from until they are closed. Those before a fault come before it is raised."""
     if not context.has_idle_cores:
-        return _resampled(_decoded(decoder), decoder, layout, signals)
-    return _one_ahead(_resampled(_one_ahead(_decoded(decoder)), decoder, layout, signals))
+        return _mixed(_decoded(decoder), mixer)
+    return _one_ahead(_mixed(_one_ahead(_decoded(decoder)), mixer))
 
 
 def _one_ahead(source: Stretches) -> Stretches:
@@ -72,18 +94,11 @@ def _decoded(decoder: Decoder) -> Stretches:
         raise fault
 
 
-def _resampled(source: Stretches, decoder: Decoder, layout: Layout | None, signals: Collection[Signal]) -> Stretches:
-    resamplers = {signal: Resampler(decoder.rate, signal.rate, signal.resampler) for signal in signals}
-    positions = dict.fromkeys(signals, 0)
-    try:
+def _mixed(source: Stretches, mixer: Mixer) -> Stretches:
+    positions = Counter[Signal]()
+    with closing(source):
         for stretch in source:
-            monos = {}
-            for signal, resampler in resamplers.items():
-                if (mix := (signal.channel, signal.mix)) not in monos:
-                    monos[mix] = downmix(stretch.block, signal.channel, layout, decoder.mix_for(signal.mix))
-                samples = resampler.push(monos[mix], stretch.ahead is None)
+            for signal, samples in mixer.push(stretch.block, stretch.ahead is None, {}).items():
                 stretch.outputs[signal] = samples, positions[signal]
                 positions[signal] += len(samples)
             yield stretch
-    finally:
-        source.close()
