@@ -47,9 +47,9 @@ class Bank(NamedTuple):
     magnitude: bool
     eps: float
     top: int  # the highest bin in use
-    # Each bin in use lies in one band's run, and may also feed the band before it. The last run is empty.
-    ends: np.ndarray
-    places: np.ndarray
+    # Each bin in use lies in one band's run, and may also feed the band before it. An empty run follows the last band.
+    bands: int
+    places: np.ndarray  # -1 ends a run: LLVM would unroll a counted loop, and most runs are too short for that
     weights: np.ndarray  # for each bin, in its run's band and in the one before
 
 
@@ -77,7 +77,7 @@ def log_mel(
     spare: np.ndarray,
 ) -> float:
     """See `MelKernel`, which sizes the last three arrays for it."""
-    width, count = lanes(block), len(bank.ends) - 1
+    width, count = lanes(block), bank.bands
     frames, columns = rows.shape
     hop, reach = steps.hop, len(steps.window)
     for lane in range(width):  # lanes past the last frame hold leftovers, and are told by their numbers
@@ -105,7 +105,11 @@ def log_mel(
         _spectrum(block, plan, bank)
         _filter(block, bank, bands)
         store(bands, (count + 1) * width, energy)
-        peak, check = _compress(bands, count + 1 if len(compression.cepstrum) else count, compression)
+        compressed = count + 1 if len(compression.cepstrum) else count
+        if compression.log:  # with no branch inside it, the loop keeps the logarithm's constants in registers
+            peak, check = _compress(bands, compressed, compression, np.bool_(True))
+        else:
+            peak, check = _compress(bands, compressed, compression, np.bool_(False))
         _cepstrum(bands, compression.cepstrum, block)
         peaks = maximum(select(numbers < valid, peak, peaks), peaks)
         checks += select(numbers < valid, check, 0)
@@ -208,17 +212,18 @@ def _filter(block: np.ndarray, bank: Bank, bands: np.ndarray) -> None:
     """Band b goes to vector b + 1. Each bin is read once, for both of its bands."""
     width, i, one = lanes(block), np.uintp(0), np.uintp(1)
     rising = splat(block, 0)
-    for run in range(len(bank.ends)):
-        falling, rising, end = rising, splat(block, 0), bank.ends[np.uintp(run)]
-        while i != end:
+    for run in range(bank.bands + 1):
+        falling, rising = rising, splat(block, 0)
+        while bank.places[i] >= 0:
             value = load(block, bank.places[i])
             rising, falling = fma(value, bank.weights[i + i], rising), fma(value, bank.weights[i + i + one], falling)
             i += one
+        i += one
         store(bands, run * width, falling)
 
 
 @inline
-def _compress(bands: np.ndarray, count: int, compression: Compression) -> tuple[Any, Any]:
+def _compress(bands: np.ndarray, count: int, compression: Compression, log: bool) -> tuple[Any, Any]:
     """Band b goes to vector b, compressed. Returns their peak, and a sum that is finite only if they all are."""
     width = lanes(bands)
     peak, check = splat(bands, -np.inf), splat(bands, 0)
@@ -226,7 +231,7 @@ def _compress(bands: np.ndarray, count: int, compression: Compression) -> tuple[
         value = load(bands, (band + 1) * width) + compression.addend
         check += value
         value = maximum(value, compression.floor)
-        value = fma(log2(value) if compression.log else value, compression.scale, compression.offset)
+        value = fma(log2(value) if log else value, compression.scale, compression.offset)
         peak = maximum(value, peak)
         store(bands, band * width, value)
     return peak, to_float32(check)

@@ -71,7 +71,7 @@ class MelKernel:
             energy_scale=float(energy_scale),
         )
         runs = _runs(bank, plan, width, magnitude, float(power_eps), tilt)
-        bands = len(runs.ends) - 1
+        bands = runs.bands
         matrix = np.zeros((0 if cepstrum is None else len(cepstrum), bands + 2), dtype)
         if cepstrum is not None:
             matrix[:, :bands], matrix[:, -1] = cepstrum * scale, offset
@@ -118,6 +118,7 @@ def _runs(bank: np.ndarray | None, plan: Plan, width: int, magnitude: bool, eps:
         weights = np.stack([bank[bands, bins], np.where(bands > 0, bank[bands - 1, bins], 0)], axis=1)
     weights /= np.abs(1 - tilt * np.exp(2j * np.pi * bins / plan.size))[:, None]
     places = np.where((bins == half) & (plan.size % 2 == 0), width, plan.places[bins])
-    ends = np.searchsorted(bands, np.arange(count + 1), side="right").astype(np.uintp)
+    ends = np.searchsorted(bands, np.arange(count + 1), side="right")
+    places, weights = np.insert(places, ends, -1), np.insert(weights, ends, 0, axis=0)
     top = int(bins.max(initial=0))
-    return Bank(magnitude, eps, top, ends, places, weights.ravel().astype(plan.twiddles.dtype))
+    return Bank(magnitude, eps, top, count, places, weights.ravel().astype(plan.twiddles.dtype))
