@@ -1,3 +1,4 @@
+import shutil
 import threading
 
 import numpy as np
@@ -6,6 +7,7 @@ from support import noise, write_audio
 
 import melmill
 from melmill.building import clipwork, cutting, unit
+from melmill.store.index import load_index
 
 
 @pytest.fixture(scope="module")
@@ -51,6 +53,25 @@ def test_segments_are_slices_of_the_full_decode(recording, tmp_path):
         whole, _ = melmill.load(recording, sample_rate=rate)
         for id, (start, end) in spans.items():
             assert np.array_equal(store[id][column], whole[round(start * rate) : round(end * rate)])
+
+
+def test_a_recording_that_is_taken_whole_gives_what_its_stretches_do(recording, tmp_path, monkeypatch):
+    """The long one stands for a file that understates its length."""
+    shutil.copytree(recording.parent, corpus := tmp_path / "corpus")
+    write_audio(corpus / "stereo.wav", noise(88200).reshape(-1, 2), 22050)
+    write_audio(corpus / "empty.wav", noise(0), 22050)
+    features = ["audio:sample_rate=16000", "audio:as=left,channel=0"]
+    records = []
+    for frames in (0, 2**30):
+        monkeypatch.setattr(cutting, "SHORT", frames)
+        summary = melmill.build(corpus, root := tmp_path / str(frames), features, jobs=1)
+        assert [(failure.id, failure.cause) for failure in summary.failed] == [("empty", "empty")]
+        with load_index(root) as index:
+            records.append([(r.seconds, r.format, r.levels) for r in index.records(np.arange(len(index)))])
+    assert records[0] == records[1]
+    for id, path in (("talk", recording), ("stereo", corpus / "stereo.wav")):
+        assert np.array_equal(melmill.open(root)[id]["audio"], melmill.load(path, sample_rate=16000)[0])
+        assert np.array_equal(melmill.open(root)[id]["left"], melmill.load(path, channel=0)[0])
 
 
 def helpers():
