@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 SOME_FAILED, NOTHING_DONE, PARTLY_DONE = 1, 2, 3
 LISTED = 20  # lines of a list that are printed; --json has them all
-UNFINISHED = "its build is running or was stopped"
+UNFINISHED = "its build is running, was stopped or kept no clip"
 
 
 def say(message: str) -> None:

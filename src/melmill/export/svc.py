@@ -126,7 +126,7 @@ def _write_means(store: Store, column: str, folder: OutputFolder) -> None:
     if nameless := store.speakers.count(None):
         _log.warning(
             "Clips with no speaker are in no singer's mean: %d. Keep each singer's recordings in a folder of"
-            " their name, below the one that you build from.",
+            " their name, below the one that you build from; --cut speech also needs folder_speakers=true.",
             nameless,
         )
     for speaker, moments in store.statistics(column).speakers.items():
