@@ -4,7 +4,10 @@ import os
 import sys
 
 import pytest
-from support import python
+from support import noise, python, write_audio
+
+import melmill
+from melmill.building import compiling
 
 KERNEL = "from melmill.dsp.jit import jit\n@jit\ndef tripled(x):\n    return 3 * x\n"
 BUILD = """
@@ -46,3 +49,12 @@ def test_a_child_compiles_what_the_cache_lacks_and_the_build_does_if_it_dies(tmp
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
     assert python(BUILD, cwd=tmp_path, env=environment) == "0\n6 7.5\n['float64']\nno child is left\n"
     assert python(BUILD, cwd=tmp_path, env=environment) == "2\n6 7.5\n[]\nno child is left\n"
+
+
+def test_the_first_stage_offers_the_kernels_of_the_last(tmp_path, monkeypatch):
+    offered = []
+    monkeypatch.setattr(compiling, "is_safe_to_fork", lambda: not offered)
+    monkeypatch.setattr(compiling, "_is_cached", lambda warm_up: offered.append(warm_up.__qualname__) or not warm_up())
+    write_audio(tmp_path / "talks/a.wav", noise(48000))
+    melmill.build(tmp_path / "talks", tmp_path / "store", ["whisper", "pitch:grid=whisper"], cut="silence", jobs=2)
+    assert offered[-2:] == ["FrontEndFeature.warm_up", "Pitch.warm_up"]

@@ -117,7 +117,7 @@ def build(
     announce = corpus is not source
     with (
         nullcontext() if scheduler is None or dry_run else connect(scheduler) as client,
-        Compilers([column.feature for column in job.columns.columns.values()] if stages else [], workers) as compilers,
+        Compilers(job.columns.features() if stages else [], workers) as compilers,
     ):
         engine = Engine(device, part, workers, prune, dry_run, client, compilers, watch)
         if not stages:

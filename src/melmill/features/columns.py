@@ -146,6 +146,10 @@ class ColumnSet:
                 feature.prepare(corpus, device)
                 self.columns[name] = Column(feature, self._describe(name, request, feature, follows), required)
 
+    def features(self) -> list[Feature]:
+        """Those bound so far, prepared or not."""
+        return [each.feature for each in self._bound.values()]
+
     def may_read_text(self) -> bool:
         """Before `prepare`, when a function's inputs are not known."""
         return self._waits or any(

@@ -237,7 +237,7 @@ class Feature:
         """Get ready to compute, if there is work. It may be called again, from any thread, and must then be quick."""
 
     def warm_up(self) -> None:
-        """Run its kernels on a little silence, to compile them early. It may fail, be cut short or be left out."""
+        """Run its kernels on a little silence, to compile them early. It may precede `prepare`, fail or be left out."""
 
     def after_build(self) -> None:
         """Called however the build ends."""
