@@ -210,7 +210,7 @@ def before_a_wall(size, dtype):
 
 content = open(sys.argv[1], "rb").read()
 frames, rng = np.frombuffer(content[content.index(b"\\xff\\xf8", 42) :], np.uint8), np.random.default_rng(0)
-work, out = before_a_wall(len(flac.workspace()), np.float64), before_a_wall(2 * 70_000, np.float32).reshape(-1, 2)
+work, out = before_a_wall(len(flac.workspace()), np.float64), before_a_wall(2 * 70_000, np.float32).reshape(2, -1)
 room, stops = before_a_wall(4000 + flac.PADDING, np.uint8), set()
 for _ in range(20_000):
     size = rng.integers(4000 if rng.random() < 0.5 else 60)

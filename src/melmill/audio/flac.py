@@ -73,14 +73,14 @@ class FlacReader(Reader):
         md5 = hashlib.md5(usedforsecurity=False) if hashed else None
         going = True
         while going and position < data.size:
-            block = np.empty((min(step, self._stated - done) if self._stated else step, self.channels), np.float32)
+            block = np.empty((self.channels, min(step, self._stated - done) if self._stated else step), np.float32)
             used, count, why = decode_frames(_padded(data.view(position, _WINDOW)), state, workspace(), block)
             going = count > 0 and (why == FULL or (why == SHORT and position + _WINDOW < data.size))
             position, done = position + used, done + count
             if count:
                 if md5:
-                    md5.update(_as_integers(block[:count], self._depth, self._width))
-                yield block[:count]
+                    md5.update(_as_integers(block.T[:count], self._depth, self._width))
+                yield block.T[:count]
         if position < data.size or done < self._stated:
             self._check_end(position, done, why)
         if md5 and md5.digest() != self._md5:
@@ -114,7 +114,7 @@ class FlacReader(Reader):
 
     def _holds_frame(self, content: bytes) -> bool:
         """Whether a whole frame lies anywhere in it. The look of one is not enough: any picture has that."""
-        window, block = _padded(content), np.empty((LARGEST_BLOCK, self.channels), np.float32)
+        window, block = _padded(content), np.empty((self.channels, LARGEST_BLOCK), np.float32)
         return any(
             decode_frames(window[sync.start() :], stream_state(self._depth, self.rate), workspace(), block)[1]
             for sync in _SYNC.finditer(content)
@@ -127,5 +127,5 @@ def _padded(content: bytes | memoryview) -> np.ndarray:
 
 def _as_integers(block: np.ndarray, depth: int, width: int) -> bytes:
     """The samples as FLAC hashes them: little-endian, in `width` bytes each."""
-    whole = (block * np.float32(2 ** (depth - 1))).astype("<i4" if width == 3 else f"<i{width}")
+    whole = (block * np.float32(2 ** (depth - 1))).astype("<i4" if width == 3 else f"<i{width}", order="C")
     return (whole.view(np.uint8).reshape(-1, 4)[:, :3] if width == 3 else whole).tobytes()

@@ -25,6 +25,8 @@ class Meter:
 
     def push(self, block: np.ndarray) -> np.ndarray:
         """Take float32 (frames, channels), and return the mono signal that was measured."""
+        if self._channel is None and block.strides[0] > block.itemsize:
+            block = np.asfortranarray(block)  # each channel is read twice, and far quicker in one piece
         mono = downmix(block, self._channel, self._layout)
         self._hash.update(mono.data)
         self._mono.push(mono)

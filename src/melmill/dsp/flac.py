@@ -111,8 +111,8 @@ def _spare(typing: Any, work: Any, element: Any) -> Any:
 
 @jit_in_place
 def decode_frames(data: np.ndarray, state: np.ndarray, work: np.ndarray, out: np.ndarray) -> tuple[int, int, int]:
-    """Fill `out` (samples, channels) with whole frames. Returns the bytes used, samples made, and why it stopped."""
-    room, channels = out.shape
+    """Fill `out` (channels, samples) with whole frames. Returns the bytes used, samples made, and why it stopped."""
+    channels, room = out.shape
     start, done, why = np.intp(0), np.intp(0), np.intp(_GOING)
     while why == _GOING:
         rows, size, longest, made = np.intp(0), 0, np.intp(0), done
@@ -309,25 +309,21 @@ def _weights(work: np.ndarray, at: int) -> tuple[Any, Any, Any, Any]:
 
 @inline
 def _write(work: np.ndarray, row: int, scale: float, out: np.ndarray, done: int) -> int:
-    """Put the frame whose first row starts at `work[row]` at `out[done]`, and return its size."""
-    size, layout, first, channels = np.intp(work[row + _SIZE]), work[row + _LAYOUT], row + _SAMPLES, out.shape[1]
-    if channels == 1:
-        scale *= work[row + _GAIN]
-        for i in range(size):
-            out[np.uintp(done + i), 0] = work[np.uintp(first + i)] * scale
-    elif layout >= 8:  # left and side, side and right, or mid and side
+    """Put the frame whose first row starts at `work[row]` at `out[:, done]`, and return its size."""
+    size, layout, first, channels = np.intp(work[row + _SIZE]), work[row + _LAYOUT], row + _SAMPLES, len(out)
+    if layout >= 8:  # left and side, side and right, or mid and side
         gain_a, gain_b = work[row + _GAIN], work[row + _STRIDE + _GAIN]
         share = 0.0 if layout == 8 else 1.0 if layout == 9 else 0.5
         for i in range(size):
             a, b = work[np.uintp(first + i)] * gain_a, work[np.uintp(first + _STRIDE + i)] * gain_b
             left = a + np.ceil(share * b)
-            out[np.uintp(done + i), 0] = left * scale
-            out[np.uintp(done + i), 1] = (b if layout == 9 else left - b) * scale
+            out[0, np.uintp(done + i)] = left * scale
+            out[1, np.uintp(done + i)] = (b if layout == 9 else left - b) * scale
     else:
         for channel in range(channels):
             gain = work[row + channel * _STRIDE + _GAIN] * scale
             for i in range(size):
-                out[np.uintp(done + i), np.uintp(channel)] = work[np.uintp(first + channel * _STRIDE + i)] * gain
+                out[np.uintp(channel), np.uintp(done + i)] = work[np.uintp(first + channel * _STRIDE + i)] * gain
     return size
 
 

@@ -95,10 +95,20 @@ class _Extreme:
         if level * _NEAR > self.level:
             self.level, self.samples, self.plateaus = level, 0, 0
         if lanes >= 3 and level > 0:
-            at = samples >= level if sign > 0 else samples <= -level
-            self.samples += int(np.count_nonzero(at))
-            before = samples[:-3][at[1:-2] & at[2:-1] & at[3:]]
-            self.plateaus += int(np.count_nonzero(sign * before < level * _STEEP - _DITHER))
+            at, plateaus = _count(samples, np.float32(sign), np.float32(level), np.float32(level * _STEEP - _DITHER))
+            self.samples, self.plateaus = self.samples + at, self.plateaus + plateaus
+
+
+@jit_in_place
+def _count(x: np.ndarray, sign: float, level: float, below: float) -> tuple[int, int]:
+    """The samples at a level, and the runs of three of them that come straight from `below`."""
+    at = plateaus = 0
+    for i in range(len(x)):
+        at += sign * x[np.uintp(i)] >= level
+    for i in range(len(x) - 3 if at >= 3 else 0):
+        a, b, c, d = x[np.uintp(i)], x[np.uintp(i + 1)], x[np.uintp(i + 2)], x[np.uintp(i + 3)]
+        plateaus += (sign * a < below) & (sign * b >= level) & (sign * c >= level) & (sign * d >= level)
+    return at, plateaus
 
 
 @jit_in_place
