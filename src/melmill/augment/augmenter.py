@@ -67,7 +67,7 @@ class Augmenter:
         self.front_ends = {
             name: named[name].frontend if name in named else store.frontend(name)
             for name in self._served
-            if name in named or (store.features[name].given is not None and is_front_end(store.features[name].feature))
+            if name in named or store.input_name(name)
         }
         self._changed = [name for name in self._served if name not in kept]
         definitions = {name: self.front_ends[name].definition for name in self._changed if name in self.front_ends}
@@ -141,7 +141,7 @@ class Augmenter:
         """The clip, or a crop of it, after the steps that change its front ends' rows."""
         for name, definition in self._masked.items():
             for step, rng in self._drawn(SpecAugment, clip["id"], epoch):
-                clip[name] = step(clip[name], definition, rng)
+                step(clip[name], definition, rng)
         return clip
 
     def _drawn(self, kinds: Any, id: str, epoch: int) -> list[tuple[Any, np.random.Generator]]:

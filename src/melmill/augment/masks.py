@@ -4,7 +4,7 @@ import numpy as np
 
 from melmill.augment.steps import Step
 from melmill.features.frontend.definition import Definition
-from melmill.features.rows import Rows, with_samples
+from melmill.features.rows import Rows
 
 
 class SpecAugment(Step):
@@ -37,14 +37,13 @@ class SpecAugment(Step):
         self.frames = int(self._number("frames", frames, 1, 100_000))
         self.max_share = self._number("max_share", max_share, 0, 1)
 
-    def __call__(self, rows: Rows, d: Definition, rng: np.random.Generator) -> Rows:
-        """The rows are masked in place, unless they are a flat store's file itself."""
-        rows = rows if rows.flags.writeable else with_samples(np.array(rows), rows.samples)
+    def __call__(self, rows: Rows, d: Definition, rng: np.random.Generator) -> None:
+        """In place, since every read of a store gives rows of its own."""
         plain = np.asarray(rows)
         # Whisper's last rows only overlap the clip, and belong to its padding.
         real = plain[: -(-rows.samples // d.hop_length) if d.overlapping and rows.samples else None]
         if not len(real):
-            return rows
+            return
         if rows.extremes is None and (d.relative or d.dynamic_range is not None):
             rows.extremes = np.array([plain.min(), plain.max()])
         # Cepstral coefficients each have a scale of their own.
@@ -55,7 +54,6 @@ class SpecAugment(Step):
             real[:, span] = fill[span]
         for span in _spans(self.time_masks, min(self.frames, int(self.max_share * len(real))), len(real), rng):
             real[span] = fill
-        return rows
 
 
 def _spans(count: int, widest: int, size: int, rng: np.random.Generator) -> list[slice]:

@@ -7,7 +7,6 @@ import numpy as np
 import torch
 
 from melmill.errors import ClipError, SettingError
-from melmill.features.catalog import is_front_end
 from melmill.store.view import Store
 from melmill.torch.agreement import check_agreement
 from melmill.torch.checks import opened
@@ -19,8 +18,7 @@ if TYPE_CHECKING:
 
 def front_ends(store: Store) -> dict[str, "FrontEnd"]:
     """The front end of each column that has one."""
-    columns = (name for name, info in store.features.items() if info.given is not None and is_front_end(info.feature))
-    return {column: store.frontend(column) for column in columns}
+    return {column: store.frontend(column) for column in store.features if store.input_name(column)}
 
 
 class Collate:
