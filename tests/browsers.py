@@ -28,12 +28,32 @@ def program(*names):
 
 
 @pytest.fixture(scope="module")
-def browser():
+def tab():
+    """Chromium's. A module's tests share it, as each new one would start processes of its own."""
     from playwright.sync_api import sync_playwright
 
     chromium = program("chromium")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=[*OFFLINE, "--no-first-run"])
+        yield playwright.chromium.launch(executable_path=chromium, args=[*OFFLINE, "--no-first-run"]).new_page()
+
+
+@contextmanager
+def watched(tab, allowed, logged=""):
+    """Fails on a script's error, a dialog, a logged line that holds `logged`, or a request for another address."""
+    troubles = []
+    listeners = {
+        "pageerror": lambda error: troubles.append(str(error)),
+        "dialog": lambda dialog: (troubles.append(dialog.message), dialog.dismiss()),
+        "console": lambda line: logged in line.text and troubles.append(line.text),
+        "request": lambda request: request.url.startswith(("data:", *allowed)) or troubles.append(request.url),
+    }
+    for event, listener in listeners.items():
+        tab.on(event, listener)
+    yield
+    for event, listener in listeners.items():
+        tab.remove_listener(event, listener)
+    tab.goto("about:blank")
+    assert not troubles
 
 
 @contextmanager

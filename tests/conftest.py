@@ -2,7 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
-from browsers import browser  # noqa: F401
+from browsers import tab  # noqa: F401
 from hypothesis import settings
 from s3 import bucket, s3_service  # noqa: F401
 

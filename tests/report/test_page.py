@@ -6,6 +6,7 @@ import shutil
 import defects
 import numpy as np
 import pytest
+from browsers import watched
 from msgspec.structs import replace
 from praatio import textgrid
 from support import EXAMPLES, run, tone, write_audio
@@ -47,27 +48,25 @@ def crowd(tmp_path_factory):
         return replace(record, id=f"it's {n}", speaker=str(n % 2), text=texts.get(n), levels=levels)
 
     defects.multiply(folder / "my store", 230, vary)
-    return melmill.report.report(folder / "my store", folder / "report.html").path
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("melmill.report.choice.MOST_CLIPS", 10)  # drawing them is the slow part
+        yield melmill.report.report(folder / "my store", folder / "report.html").path
 
 
 @pytest.fixture
-def visit(browser):
+def visit(tab):
     """Opens a page, and fails the test if that logs anything, shows a dialog or asks for another file."""
-    troubles, pages = [], []
+    allowed = []
 
-    def visit(path, **options):
-        pages.append(page := browser.new_page(**options))
-        for event in ("console", "pageerror", "dialog"):
-            page.on(event, lambda trouble: troubles.append(str(trouble)))
-        page.on("request", lambda r: r.url.startswith(("data:", path.as_uri())) or troubles.append(r.url))
-        page.set_default_timeout(15_000)
-        page.goto(path.as_uri())
-        return page
+    def visit(path, width=1280, height=720, scheme="light"):
+        allowed.append(path.as_uri())
+        tab.set_viewport_size({"width": width, "height": height})
+        tab.emulate_media(color_scheme=scheme)
+        tab.goto(path.as_uri())
+        return tab
 
-    yield visit
-    for page in pages:
-        page.close()
-    assert not troubles
+    with watched(tab, allowed):
+        yield visit
 
 
 def ids(page):
@@ -128,7 +127,7 @@ def test_markup_stays_text(visit, report):
 def test_it_fits_a_narrow_window_in_light_and_dark(visit, report):
     reds = {}
     for scheme in ("light", "dark"):
-        page = visit(report, color_scheme=scheme, viewport={"width": 360, "height": 700})
+        page = visit(report, 360, 700, scheme)
         click(page, "Zoom")
         assert page.evaluate("document.documentElement.scrollWidth") == 360
         colours = page.evaluate("[getComputedStyle(document.body)].flatMap(s => [s.color, s.backgroundColor])")
@@ -174,7 +173,7 @@ def test_the_command_for_a_clip_that_is_not_drawn_runs_as_it_stands(visit, crowd
 
 
 def test_the_red_counts_lead_to_what_they_count(visit, report):
-    page = visit(report, viewport={"width": 1280, "height": 720})
+    page = visit(report)
     assert page.locator("#failures").get_by_text(f"john/{NAME}").first.bounding_box()["y"] < 400
     press(page, "failed input", "#totals")
     assert "empty" in focused(page) and page.get_by_text("the file has no bytes").is_visible()
@@ -182,6 +181,13 @@ def test_the_red_counts_lead_to_what_they_count(visit, report):
     click(page, "All clips")
     press(page, "suspects", "#totals")
     assert ids(page) == suspects and focused(page).startswith("Suspects")
+
+
+def test_search_finds_failed_inputs(visit, report):
+    page = visit(report)
+    page.fill("input", "no bytes")
+    click(page, "1 failed input found")
+    assert page.get_by_text("the file has no bytes").is_visible()
 
 
 def test_search_reads_whole_transcripts_and_needs_no_accents(visit, crowd):
@@ -195,7 +201,7 @@ def test_at_full_zoom_every_label_can_be_read(visit, tmp_path):
     corpus = shutil.copytree(EXAMPLES / "speech/john", tmp_path / "corpus")
     defects.misalign(corpus / "001.flac", 10)  # phones of 10 ms
     melmill.build(corpus, tmp_path / "store", ["alignment"])
-    page = visit(melmill.report.report(tmp_path / "store", tmp_path).path, viewport={"width": 360, "height": 700})
+    page = visit(melmill.report.report(tmp_path / "store", tmp_path).path, 360, 700)
     page.wait_for_selector(".cramped", state="attached")
     click(page, "Zoom")
     page.wait_for_selector(".cramped", state="detached")
@@ -226,7 +232,7 @@ def test_a_word_or_a_phone_plays_alone_by_mouse_or_keys(visit, report):
 
 
 def test_zooming_and_sorting_keep_the_place(visit, report):
-    page = visit(report, viewport={"width": 700, "height": 900})
+    page = visit(report, 700, 900)
     word = page.locator(".spoken button", has_text="they")
     word.click()
     page.wait_for_function("() => document.querySelector('audio').paused")
@@ -269,7 +275,7 @@ def test_stray_pitch_does_not_stretch_the_axis_but_a_high_voice_does(visit, tmp_
 
 
 def test_values_are_under_their_headings_in_a_narrow_window(visit, report):
-    page = visit(report, viewport={"width": 360, "height": 700})
+    page = visit(report, 360, 700)
     click(page, "All clips")
     edges = "cells => cells.map(cell => cell.getBoundingClientRect()).map(box => [box.left, box.right])"
     assert page.locator(".table").evaluate_all("all => all.every(each => each.scrollWidth <= each.clientWidth)")

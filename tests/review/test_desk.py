@@ -2,7 +2,7 @@
 
 import msgspec
 import pytest
-from browsers import firefox
+from browsers import firefox, watched
 from playwright.sync_api import expect
 from support import noise, write_audio
 
@@ -15,20 +15,15 @@ OPEN = "document.querySelector('.clip.open .opener')?.textContent"
 
 
 @pytest.fixture
-def page(browser, server):
+def page(tab, server):
     """At the first of all the clips. The test fails if a script does, or if anything else is asked for."""
-    troubles, page = [], browser.new_page(viewport={"width": 1280, "height": 720})
-    for event in ("pageerror", "dialog"):
-        page.on(event, lambda trouble: troubles.append(str(trouble)))
-    page.on("console", lambda line: "Content Security" in line.text and troubles.append(line.text))
-    page.on("request", lambda r: r.url.startswith(("data:", server.url)) or troubles.append(r.url))
     expect.set_options(timeout=30_000)
-    page.goto(server.url)
-    page.get_by_role("button", name="All clips").click()
-    at(page, "ann/0")
-    yield page
-    page.close()
-    assert not troubles
+    tab.set_viewport_size({"width": 1280, "height": 720})
+    with watched(tab, [server.url], logged="Content Security"):
+        tab.goto(server.url)
+        tab.get_by_role("button", name="All clips").click()
+        at(tab, "ann/0")
+        yield tab
 
 
 def at(page, id):
