@@ -155,7 +155,9 @@ def cut(tmp_path, caplog):
 
     def cut(seconds):
         caplog.clear()
-        melmill.build(tmp_path / "corpus", tmp_path / "store", ["audio"], cut=f"silence:max_seconds={seconds}")
+        melmill.build(
+            tmp_path / "corpus", tmp_path / "store", ["audio"], cut=f"silence:max_seconds={seconds}", prune=True
+        )
         return melmill.open(tmp_path / "store")
 
     return cut

@@ -152,6 +152,7 @@ def _entries(now: Decisions, wanted: Mapping[int, Parts]) -> list[Entry]:
     copied, entries = set(hashes[counts > 1].tolist()), []
     for row, parts in wanted.items():
         old, samples, start = now.by_row.get(row), int(now.samples[row]), starts[row] or 0.0
+        span = round(1000 * start), round(1000 * (start + seconds[row]))
         new = {name: getattr(old, name, None) for name in PARTS} | dict(parts)
         for name in parts.keys() & CORRECTABLE:
             new[name] = None if parts[name] in (None, own[name][row]) else Correction(parts[name], own[name][row])
@@ -165,7 +166,7 @@ def _entries(now: Decisions, wanted: Mapping[int, Parts]) -> list[Entry]:
                 samples=spelled_hash(samples),
                 serial=spelled_hash(serials[row]),
                 has_copies=samples in copied or bool(old and old.has_copies),
-                stretch=Stretch(spelled_hash(contents[row]), start, round(start + seconds[row], 3), channels[row]),
+                stretch=Stretch(spelled_hash(contents[row]), *span, channels[row]),
             )
         )
     return entries

@@ -28,8 +28,8 @@ class Stretch(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
     """Where a clip lay, so that its sound can be found when the recording has been cut another way."""
 
     content: _Hash  # of the recording's bytes
-    start: float
-    end: float
+    start_ms: int  # whole numbers, as a line that a kill ends at a decimal point would pass for damage
+    end_ms: int
     channel: int | None = None
 
 

@@ -22,8 +22,8 @@ def recut(evidence: Evidence) -> Findings:
     shared, found = np.zeros(evidence.count), dict[int, tuple[str, float]]()
     for row, start, channel in zip(rows.tolist(), starts, channels, strict=True):
         for id, stretch in dropped.get((int(contents[row]), channel), ()):
-            first = max(stretch.start - (start or 0.0), 0.0)
-            seconds = min(stretch.end - (start or 0.0), evidence.seconds[row]) - first
+            first = max(stretch.start_ms / 1000 - (start or 0.0), 0.0)
+            seconds = min(stretch.end_ms / 1000 - (start or 0.0), evidence.seconds[row]) - first
             if seconds > shared[row]:
                 shared[row], found[row] = seconds, (id, first)
 
