@@ -48,7 +48,9 @@ def test_sinc_gives_torchaudios_numbers():
     assert len(resample(tone(1001), 32000, 24000, "sinc")) == 751
 
 
-@pytest.mark.parametrize(("rate", "target"), [*PAIRS, *DOWN, (96000, 16000), (44100, 8000), (22051, 16000)])
+@pytest.mark.parametrize(
+    ("rate", "target"), [*PAIRS, *DOWN, (96000, 16000), (44100, 8000), (22051, 16000), (9604, 8748)]
+)
 def test_both_soxrs_agree_with_the_library(rate, target):
     for length in (0, 1, 2, 3, 17, 80, 509, 30000):
         x = noise(length, amplitude=0.25)

@@ -96,7 +96,8 @@ class Mp3Reader(Reader):
         for frame in range(0, len(self._edges) - 1, _AT_ONCE):
             edges = self._edges[frame : frame + _AT_ONCE + 1]
             first, last = edges[0], edges[-1]
-            window, parts = self._data.at(first, min(last + len(_PADDING), end) - first), []
+            window = self._data.at(first, min(last + len(_PADDING), end) - first)
+            parts: list[bytes] = []
             for start, stop in pairwise(edges):
                 copied = (start - origin) % _DEMUXED or stop - start > _DEMUXED
                 parts += window[start - first : stop - first], _PADDING if copied else b""

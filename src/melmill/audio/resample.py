@@ -13,14 +13,12 @@ from numpy.typing import ArrayLike
 from melmill import dsp
 from melmill.audio import RESAMPLERS, USUAL_RESAMPLER
 from melmill.audio.limits import MAX_RATE, MIN_RATE
+from melmill.audio.measured import soxr_filter, soxr_plan
 from melmill.audio.samples import as_samples
 from melmill.errors import MelmillError, SettingError, unknown
 
 _SINC_ZEROS = 6  # zero crossings on each side
 _SINC_ROLLOFF = 0.99
-_SOXR_REACH = 100  # samples at the lower rate on each side, beyond which soxr's response is only its rounding noise
-_SOXR_NOISE = 1e-6  # above that noise at full scale
-_SOXR_MARGIN = 16  # output samples in which an onset that has fallen to that dies away
 
 
 def resample(samples: ArrayLike, rate: int, target: int, resampler: str = USUAL_RESAMPLER) -> np.ndarray:
@@ -53,7 +51,7 @@ def resample(samples: ArrayLike, rate: int, target: int, resampler: str = USUAL_
 def change_speed(samples: np.ndarray, factor: Fraction) -> np.ndarray:
     """Mono float32 samples played `factor` times as fast, through soxr's filter. Their count is rounded down."""
     inputs, outputs = factor.as_integer_ratio()
-    return _Polyphase(_soxr_filter(inputs, outputs), lambda n: n * outputs // inputs).push(samples, last=True)
+    return _Polyphase(soxr_filter(inputs, outputs), lambda n: n * outputs // inputs).push(samples, last=True)
 
 
 def check_rate(rate: object) -> int:
@@ -81,7 +79,7 @@ class Resampler:
         inputs, outputs = rate // common, target // common
         if resampler == "sinc":
             self._push = _Polyphase(_sinc_filter(inputs, outputs), lambda n: -(-n * outputs // inputs)).push
-        elif resampler == "soxr-fast" and outputs < inputs and (measured := _soxr_plan(inputs, outputs)):
+        elif resampler == "soxr-fast" and outputs < inputs and (measured := soxr_plan(inputs, outputs)):
             self._push = _Spectral(*measured, rate / target).push
         elif resampler == "librosa":
             self._push = _RoundedUp(rate, target).push
@@ -197,51 +195,3 @@ def _sinc_filter(inputs: int, outputs: int) -> "dsp.resample.Filter":
         return cutoff / inputs * np.sinc(crossings) * np.cos(np.pi / 2 * crossings / _SINC_ZEROS) ** 2
 
     return dsp.resample.make_filter(inputs, outputs, math.ceil(_SINC_ZEROS * inputs * outputs / cutoff), weigh)
-
-
-def _soxr_response(inputs: int, outputs: int) -> np.ndarray:
-    """soxr's own filter, measured by passing it an impulse at every phase. Its stages add up to this one filter.
-
-    The weight of input i in output j is at |i * outputs - j * inputs|.
-    """
-    side = -(-_SOXR_REACH * max(inputs, outputs) // inputs)  # in output samples
-    reach = side * inputs
-    spacing = inputs * (2 * reach // (inputs * outputs) + 1) + 1  # one more than whole periods, and clear of the last
-    positions = spacing * np.arange(1, 1 + inputs * -(-256 // inputs))
-    impulses = np.zeros(positions[-1] + spacing, np.float32)
-    impulses[positions] = 1
-    heard = soxr.resample(impulses, inputs, outputs, quality="HQ")
-    near = (positions * outputs // inputs)[:, None] + np.arange(1 - side, 1 + side)
-    distances = np.abs(positions[:, None] * outputs - near * inputs).ravel()
-    # Both sides, and repeats of a phase, measure the same weight; their mean has less of soxr's rounding noise.
-    return np.bincount(distances, heard[near].ravel()) / np.bincount(distances)
-
-
-@lru_cache(maxsize=64)
-def _soxr_filter(inputs: int, outputs: int) -> "dsp.resample.Filter":
-    response = _soxr_response(inputs, outputs)
-    return dsp.resample.make_filter(
-        inputs, outputs, len(response), lambda i, j: response[abs(i * outputs - j * inputs)]
-    )
-
-
-@lru_cache(maxsize=16)
-def _soxr_plan(inputs: int, outputs: int) -> "tuple[dsp.decimate.Plan, np.ndarray] | None":
-    """With its onset, if the kernel suits the ratio."""
-    if not dsp.decimate.suits(inputs, outputs):
-        return None
-    return dsp.decimate.make_plan(inputs, outputs, _soxr_response(inputs, outputs)), _soxr_onset(inputs, outputs)
-
-
-def _soxr_onset(inputs: int, outputs: int) -> np.ndarray:
-    """Weights (outputs, inputs) for the very start, which differs: each of soxr's stages drops what precedes it."""
-    periods = -(-_SOXR_REACH // outputs)
-    noises = np.random.default_rng(0).uniform(-1, 1, (3 * periods * inputs, 16)).astype(np.float32)
-    noises[: periods * inputs] = 0
-    early, late = (soxr.resample(each, inputs, outputs, "HQ") for each in (noises[periods * inputs :], noises))
-    differing = np.flatnonzero(np.abs(early - late[periods * outputs :]).max(axis=1) > _SOXR_NOISE)
-    if not len(differing):
-        return np.empty((0, 0), np.float32)
-    rows = min(differing[-1] + _SOXR_MARGIN, _SOXR_REACH)
-    columns = (rows + _SOXR_REACH) * inputs // outputs
-    return np.ascontiguousarray(soxr.resample(np.eye(columns, dtype=np.float32), inputs, outputs, "HQ")[:rows])
