@@ -214,3 +214,18 @@ def test_an_edited_bundle_is_kept(folder):
     torch.save(load("ann/a") | {"note": torch.ones(1)}, "packed/ann/a.pt")
     result = run(*PACK)
     assert result.exit_code == 2 and "a.pt has been edited" in result.stderr and "note" in load("ann/a")
+
+
+def test_a_folder_from_before_ledgers_is_taken_over(folder, tmp_path):
+    for name in "abc":
+        add_clip(folder, f"ann/{name}")
+    pack()
+    (tmp_path / "packed/.melmill-svc.json").unlink()
+    (tmp_path / "packed/ann/mine.pt").write_text("mine")
+    (folder / "waves-32k/ann/c.wav").unlink()
+    add_clip(folder, "ann/b", spk=np.ones(256))
+    assert run(*PACK).exit_code == 2  # a killed run leaves such a store too, beside files that are not its own
+    next(tmp_path.glob("packed/.melmill/melmill-format-*")).rename("packed/.melmill/melmill-format-1")
+    assert pack() == (0, 1, 1, [])
+    assert sorted(path.stem for path in tmp_path.glob("packed/ann/*")) == ["a", "b", "mine"]
+    assert load("ann/b")["spk"].tolist() == [1] * 256

@@ -157,6 +157,19 @@ def test_an_edited_plan_is_built_on_or_refused_and_never_discarded(project, reco
         assert project.lines(2)[0]["turns"][0]["assistant"] == "mine"
 
 
+def test_a_folder_without_a_ledger_is_taken_over(project, records):
+    project.build()
+    (project.out / ".melmill-dialogue.json").unlink()
+    (project.out / "wavs/mine.wav").write_text("mine")
+    first, *rest = project.input.read_text().splitlines()
+    project.input.write_text(first)
+    with pytest.raises(MelmillError, match="withdraw 3 of the 4"):
+        project.build()
+    project.input.write_text("\n".join([first, *rest[:2]]))
+    assert project.build(seed=2).computed["splice"] == 3
+    assert sorted(path.stem for path in project.out.glob("wavs/*")) == ["0", "1", "2", "mine"]
+
+
 def test_a_step_alone_needs_the_one_before_and_keeps_to_the_plan(project, checkpoint, records):
     with pytest.raises(MelmillError, match="run the plan step first"):
         project.build(steps="splice")

@@ -158,3 +158,21 @@ def test_a_speakers_id_is_never_changed_or_given_to_another(send, tmp_path):
     ids = {(os.path.basename(folder), id) for folder, _, id in listed(out / "train_english.txt")}
     assert ids == {("zoe", "1"), ("bo", "2")}
     assert json.loads((out / "stats.json").read_text()).keys() == {"spk 1", "spk 2", "symbols"}
+
+
+def test_an_export_without_a_ledger_is_taken_over_and_daft_exprts_own_is_not(send, tmp_path):
+    send()
+    (tmp_path / "out/.melmill-daft-exprt.json").unlink()
+    (tmp_path / "out/features/zoe/mine.npy").write_text("mine")
+    (tmp_path / "corpus/zoe/4.wav").unlink()
+    (tmp_path / "corpus/zoe/2.txt").write_text("hello. world")
+    config = tmp_path / "out/features/al/config.json"
+    ours = config.read_bytes()
+    config.write_text(json.dumps(SETTINGS))
+    with pytest.raises(MelmillError, match="no record of writing"):
+        send()
+    config.write_bytes(ours)
+    with pytest.raises(MelmillError, match="withdraw 5 of the 6"):
+        export(melmill.open(tmp_path / "store")[:1], tmp_path / "out", "daft-exprt")
+    assert send().written == 1
+    assert sorted(path.stem for path in (tmp_path / "out/features/zoe").glob("*.npy")) == ["1", "2", "3", "mine"]

@@ -3,6 +3,7 @@
 import errno
 import gzip
 import itertools
+import json
 import os
 import shutil
 import tarfile
@@ -154,12 +155,17 @@ def test_an_export_says_how_far_it_is(store, tmp_path):
 
 
 @every_format
-def test_without_its_ledger_a_folder_is_adopted_only_if_it_is_up_to_date(store, tmp_path, format):
+def test_a_folder_whose_ledger_has_only_sizes_or_is_gone_is_taken_over(store, tmp_path, format):
+    import xxhash
+
     export(store.take([0]), tmp_path, format)
-    (tmp_path / f".melmill-train.{format}.json").unlink()
-    with pytest.raises(MelmillError, match="no record of writing"):
-        export(store, tmp_path, format)
+    (ledger := tmp_path / f".melmill-train.{format}.json").unlink()
     assert export(store.take([0]), tmp_path, format).reused == 1
+    sizes = {
+        top.name: [sum(path.stat().st_size for path in (top, *top.rglob("*")) if path.is_file())]
+        for top in tmp_path.glob("train*")
+    }
+    ledger.write_text(json.dumps({"store": xxhash.xxh3_64_hexdigest(bytes(store.path.resolve())), "sizes": sizes}))
     assert export(store, tmp_path, format).written == clip_count(tmp_path, format) == 3
 
 

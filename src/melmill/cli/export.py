@@ -42,10 +42,10 @@ def command(
 
     if bad := [setting for setting in settings if "=" not in setting]:
         raise SettingError(f"cannot read --set {bad[0]}; write it as KEY=VALUE")
-    options = dict(setting.split("=", 1) for setting in settings)
-    if own := options.keys() & {"store", "out", "format", "split", "where", "prune", "progress"}:
+    options = dict(setting.split("=", 1) for setting in settings) | ({} if split is None else {"split": split})
+    if own := options.keys() & {"store", "out", "format", "where", "prune", "progress"}:
         raise SettingError(f"{min(own)} is not a setting of the format; see `melmill export --help`")
     clips = open_whole(store, features or None).select(exclude=exclude or None)
     with progress_bar("Exporting") as progress:
-        result = export(clips, out, format, split=split, where=where, prune=prune, progress=progress, **options)
+        result = export(clips, out, format, where=where, prune=prune, progress=progress, **options)
     finish_export(result, out, as_json)

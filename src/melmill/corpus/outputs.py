@@ -19,6 +19,7 @@ class _Ledger(msgspec.Struct):
     """The names in what export/ledger.py describes."""
 
     accounts: list[_Account] = []
+    sizes: dict[str, msgspec.Raw] = {}
 
 
 def own_output(folder: str, ledgers: Iterable[str], is_source: bool) -> Iterator[str]:
@@ -29,4 +30,5 @@ def own_output(folder: str, ledgers: Iterable[str], is_source: bool) -> Iterator
     for name in {_NO_CORPUS}.intersection(ledgers) if is_source else ledgers:
         with suppress(OSError, ValueError):
             ledger = msgspec.json.decode(files.read_bytes(folder + name), type=_Ledger)
-            yield from (folder + file for account in ledger.accounts for file in account.files)
+            for names in (ledger.sizes, *(account.files for account in ledger.accounts)):
+                yield from map(folder.__add__, names)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from melmill.dialogue.encode import encode, encode_offline
-from melmill.dialogue.output import LISTS, OTHER_FILES, STEPS, TRAIN, Basis, read_basis
+from melmill.dialogue.output import LISTS, OTHER_FILES, STEPS, TRAIN, Basis, counted, read_basis, take_over
 from melmill.dialogue.plan import Lines, plan, plan_offline
 from melmill.dialogue.run import Progress, Run, Summary
 from melmill.dialogue.settings import MODEL_CHUNK_SIZE, Settings, changed, given_tokens
@@ -84,6 +84,7 @@ def build_dialogues(
     _check_place(root)
     with output_folder(root, "dialogue", prune=prune) as folder:
         folder.advice = ". To build on an edited step, give --step for each of those after it"
+        take_over(folder)
         basis = None if "plan" in chosen else read_basis(root)
         run = Run(folder, _settings(settings, basis), jobs, progress or (lambda *_: None), Summary())
         if run.settings.offline and (chosen == ["splice"] or noise):
@@ -119,7 +120,7 @@ def _carry_out(run: Run, work: Work) -> None:
             if not summary.clips:
                 return
             # Records move between lines and are reworded, so only their number tells of a loss.
-            folder.count(list(map(str, range(summary.clips))), summary.failed, group=f"records of the {step} step")
+            folder.count(list(map(str, range(summary.clips))), summary.failed, group=counted(step))
         elif step == "splice" and run.settings.offline:
             continue
         elif folder.changed:

@@ -10,7 +10,7 @@ import msgspec
 from melmill.dialogue.records import Record
 from melmill.dialogue.source import read_lines
 from melmill.errors import MelmillError
-from melmill.export.folder import CACHE
+from melmill.export.folder import CACHE, OutputFolder
 
 R = TypeVar("R", bound=Record)
 
@@ -34,6 +34,24 @@ def read_basis(root: Path) -> Basis | None:
     with suppress(OSError, msgspec.DecodeError):
         return msgspec.json.decode((root / BASIS).read_bytes(), type=Basis)
     return None
+
+
+def counted(step: str) -> str:
+    """The group under which the output folder counts a step's records."""
+    return f"records of the {step} step"
+
+
+def take_over(folder: OutputFolder) -> None:
+    """A plan with no ledger is from a melmill that kept none. It made every numbered recording and feature there."""
+    if folder.has_ledger or not read_basis(root := folder.root):
+        return
+    numbered = [path for path in root.glob("wavs/*.wav") if path.stem.isdigit()]
+    numbered += (path for path in root.glob(f"features/*/{FEATURE_FILE}") if path.parent.name.isdigit())
+    steps = {step: read_lines(root / name) for step, name in STEP_FILES.items() if (root / name).is_file()}
+    folder.take_over(
+        [BASIS, TRAIN, *STEP_FILES.values(), *(path.relative_to(root).as_posix() for path in numbered)],
+        {counted(step): list(map(str, range(len(lines)))) for step, lines in steps.items()},
+    )
 
 
 def read_step(path: Path, step: str, kind: type[R]) -> list[R]:

@@ -137,11 +137,15 @@ def details(store: Store, position: int) -> dict[str, Any]:
     return {name: clip[name] for name in clip if name not in arrays} | facts
 
 
+def published_speakers(path: Path) -> dict[str, int]:
+    with suppress(OSError, ValueError):
+        return msgspec.json.decode(path.read_bytes(), type=dict[str, int])
+    return {}
+
+
 def number_speakers(folder: OutputFolder, name: str, speakers: Iterable[str]) -> dict[str, int]:
     """Each speaker's id, which the file `name` lists. A model learns them, so none there is changed or used again."""
-    ids: dict[str, int] = {}
-    with suppress(OSError, ValueError):
-        ids = msgspec.json.decode((folder.root / name).read_bytes(), type=dict[str, int])
+    ids = published_speakers(folder.root / name)
     first = max(ids.values(), default=-1) + 1
     ids |= {speaker: id for id, speaker in enumerate(sorted(set(speakers) - ids.keys()), first)}
     folder.write(name, json.dumps(ids, indent=4).encode() + b"\n")

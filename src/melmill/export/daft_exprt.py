@@ -4,6 +4,7 @@ import io
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,7 +13,7 @@ import numpy as np
 
 from melmill.errors import ClipError, SettingError, StoreError
 from melmill.export import Exported
-from melmill.export.clips import each_clip, number_speakers, with_only
+from melmill.export.clips import each_clip, number_speakers, published_speakers, with_only
 from melmill.export.folder import OutputFolder
 from melmill.features.frontend.presets import PRESETS
 from melmill.features.pitch.settings import REAPER_SETTINGS, Tracking
@@ -33,6 +34,7 @@ _MEL_KEYS = {
     "floor": "min_clipping",
 }
 _FREE = {*_MEL_KEYS, "resampler"}  # the mel's settings that may differ from the preset
+_EXTENSIONS = (".markers", ".frames_nrg", ".frames_f0", ".symbols_nrg", ".npy", ".symbols_f0")
 _REBUILD = "build it with --recipe daft-exprt or --recipe prosody"
 
 _Entry = tuple[Path, str, int]  # a line of a list: the speaker's folder, the clip's name, the speaker's id
@@ -71,6 +73,8 @@ def export(
             f"Daft-Exprt's lists cannot name a folder with a bar or a line break: {folder.root}; choose another"
         )
     result, speakers = _write_clips(with_only(store, *msgspec.structs.astuple(columns)), columns, folder)
+    if not folder.has_ledger:
+        _take_over(folder, language, store, speakers)
     ids = number_speakers(folder, "speakers.json", speakers)
     own = [split == VALIDATION for split in store.splits]
     is_split = any(own) and not all(own)
@@ -91,6 +95,24 @@ def export(
     for kind, entries in ("validation", held_out), ("train", training):
         folder.write(f"{kind}_{language}.txt", _lines("{}|{}|{}".format(*entry) for entry in entries), is_list=True)
     return result
+
+
+def _take_over(folder: OutputFolder, language: str, store: Store, written: dict[str, dict[str, int]]) -> None:
+    """An export that kept no ledger has lists of its files. Daft-Exprt's own lack speakers.json and `pitch_method`."""
+    speakers = {str(id): speaker for speaker, id in published_speakers(folder.root / "speakers.json").items()}
+    lists, clips = [f"{kind}_{language}.txt" for kind in ("train", "validation")], []
+    names = {"stats.json", "speakers.json", *lists}
+    with suppress(OSError, ValueError, KeyError, ClipError):
+        for line in b"".join((folder.root / name).read_bytes() for name in lists).splitlines():
+            _, name, id = line.decode(errors="surrogateescape").split("|")
+            below(folder.root, stem := f"features/{(speaker := speakers[id])}/{name}")
+            names |= {stem + extension for extension in _EXTENSIONS}
+            position = written.get(speaker, {}).get(name)
+            clips.append(f"{speaker}/{name}" if position is None else store.ids[position])
+        homes = [f"features/{speaker}" for speaker in speakers.values()]
+        names |= {f"{home}/{name}" for home in homes for name in ("metadata.csv", "config.json")}
+        if clips and all(b"pitch_method" in below(folder.root, f"{home}/config.json").read_bytes() for home in homes):
+            folder.take_over(names, {"clips": clips})
 
 
 def _find_columns(store: Store) -> _Columns:

@@ -77,6 +77,10 @@ class OutputFolder:
         return bool(self._drafts)
 
     @property
+    def has_ledger(self) -> bool:
+        return self._ledger.exists()
+
+    @property
     def uses_cache(self) -> bool:
         return self._spare_cache is not None
 
@@ -99,6 +103,11 @@ class OutputFolder:
             (draft := self.draft()).write_bytes(data)
             self.add(name, draft, is_list)
         return name in self._drafts
+
+    def take_over(self, names: Iterable[str], clips: Mapping[str, list[str]]) -> None:
+        """Count as an earlier run's the files of a melmill that kept no ledger. `clips` are by group, as in `count`."""
+        self._before.files = {name: [self._checksum(name)] for name in names if self._size(name) is not None}
+        self._before.clips, self._after.clips = dict(clips), dict(clips)
 
     def keep(self, prefixes: tuple[str, ...]) -> None:
         """Leave as they are, edited or not, the earlier run's files whose names start so."""
@@ -170,7 +179,10 @@ class OutputFolder:
                 return self.check(so_far)
         held = [name for name in leaving if not self._may_remove(name)]
         if foreign := [name for name in held if name not in self._before.files]:
-            remedy = "move or delete what is in the way, or choose another output folder"
+            remedy = (
+                "move what is in the way, or choose another output folder. If an older melmill filled this one,"
+                " delete all that it wrote but its hidden files"
+            )
             raise self._refusal(foreign, "is in the way, and melmill has no record of writing it", remedy)
         if held:
             remedy = "move or delete what was edited to have it made again, or choose another output folder"

@@ -39,15 +39,35 @@ class Ledger(msgspec.Struct, omit_defaults=True):
         return json.dumps(msgspec.to_builtins(self), separators=(",", ":")).encode()
 
 
+class _Sizes(msgspec.Struct):
+    """A ledger's first form, which has only the size of each file or folder."""
+
+    store: str
+    sizes: dict[str, list[int]]
+
+
 def read_ledger(path: Path | Url) -> Ledger:
     """One that cannot be read vouches for nothing, so no file is replaced on its word."""
     with suppress(FileNotFoundError, ValueError, TypeError, ClipError):
-        ledger = msgspec.convert(json.loads(path.read_bytes()), Ledger)
+        fields = json.loads(path.read_bytes())
+        if "sizes" in fields and isinstance(path, Path):
+            return Ledger([_by_size(path.parent, msgspec.convert(fields, _Sizes))])
+        ledger = msgspec.convert(fields, Ledger)
         for account in ledger.accounts:
             for name in account.files:
                 below(Path(), name)
         return ledger
     return Ledger()
+
+
+def _by_size(root: Path, known: _Sizes) -> Account:
+    account = Account([known.store])
+    for name, sizes in known.sizes.items():
+        top = below(root, name)
+        files = [path for path in (top, *top.rglob("*")) if path.is_file()]
+        if sum(path.stat().st_size for path in files) in sizes:
+            account.files |= {path.relative_to(root).as_posix(): [checksum(path)] for path in files}
+    return account
 
 
 def source_marks(source: Path, root: Path | Url) -> list[str]:

@@ -1,6 +1,7 @@
 """From a whisper-vits-svc data folder to bundles in one step: a build into a hidden store, then its export."""
 
 import logging
+from contextlib import suppress
 from pathlib import Path
 
 import melmill
@@ -8,14 +9,16 @@ from melmill.building.summary import Progress
 from melmill.corpus.clip import Clip, Corpus, Failure
 from melmill.corpus.folder import list_folder
 from melmill.corpus.text import printable, unreadable
-from melmill.errors import CorpusError, SettingError
+from melmill.errors import CorpusError, MelmillError, SettingError
 from melmill.export import Exported, svc
 from melmill.export.clips import describe_features, written_ids
-from melmill.export.folder import output_folder
+from melmill.export.folder import OutputFolder, output_folder
 from melmill.extras import require
 from melmill.features.imported import Imported, ImportSettings
 from melmill.features.request import Request
-from melmill.store.folder import is_store
+from melmill.files import below
+from melmill.store.folder import is_store, stored_format
+from melmill.store.reader import open_whole
 from melmill.store.verify import verify
 
 _SUFFIXES = {"ppg": ".ppg.npy", "hubert": ".vec.npy", "f0": ".pit.npy", "spk": ".spk.npy"}
@@ -59,6 +62,8 @@ def pack_bundles(
     corpus = _read_waves(wav)
     with output_folder(out, "svc", wav, prune) as output:
         if is_store(cache := output.cache()):
+            if not output.has_ledger and stored_format(cache) == 1:
+                _take_over(output, cache)
             verify(cache)  # so that the build repairs any damage in a store that the user never sees
         # What may be lost is for the output folder to say, and it puts the store back if it refuses.
         summary = melmill.build(corpus, cache, features, jobs=jobs, prune=True, progress=progress)
@@ -73,6 +78,14 @@ def pack_bundles(
             output.count(written_ids(store, result), result.failed)
             output.publish(describe_features(store))
         return result
+
+
+def _take_over(output: OutputFolder, cache: Path) -> None:
+    """The melmill that wrote stores of format 1 kept no ledger, and bundled every clip of this one."""
+    with suppress(MelmillError):  # then its files are kept, like anyone else's
+        store = open_whole(cache)
+        names = [*(f"{id}.pt" for id in store.ids), *(f"singer/{speaker}.spk.npy" for speaker in set(store.speakers))]
+        output.take_over([name for name in names if below(output.root, name)], {"clips": store.ids})
 
 
 def _read_waves(folder: Path) -> Corpus:
