@@ -423,30 +423,3 @@ def test_a_tar_under_another_name_is_no_clip(tmp_path):
 def test_credentials_in_an_archive_do_not_reach_the_store(tmp_path, more):
     assert list(built(pack(tmp_path / "c.tgz", {"a.wav": sound(1)} | more), store := tmp_path / "store")) == ["a"]
     assert b"hunter2" not in b"".join(members_of(store).values())
-
-
-@pytest.mark.parametrize(
-    ("page", "names"),
-    [
-        ("gbk", ["数据/张三/你好", "数据/李四/再见"]),
-        ("gbk", ["好"]),
-        ("gbk", ["派蒙/喆的语音（一）"]),
-        ("cp932", ["表示", "ソ連"]),  # each has the byte of a backslash
-        ("cp932", ["ずんだもん/ノーマル_01"]),
-        ("cp949", ["음성 데이터/김철수/안녕"]),
-        ("cp950", ["語音/許先生/錄音"]),
-        ("cp866", ["Записи/Иван/привет"]),
-        ("cp850", ["João/ação", "Søren/blåbær"]),
-        ("cp437", ["Hélène/très tôt", "Päivä/hyvää", "Jürgen/Grüße"]),
-    ],
-)
-def test_a_zip_from_windows_in_any_language(tmp_path, page, names):
-    written = {f"{at:#>{len(name.encode(page))}}": name.encode(page) for at, name in enumerate(names)}
-    entries = [zipfile.ZipInfo(f"{stand_in}.wav") for stand_in in written]
-    for entry in entries:
-        entry.create_system = 0
-    data = pack(path := tmp_path / "c.zip", [(entry, b"") for entry in entries]).read_bytes()
-    for stand_in, name in written.items():
-        data = data.replace(f"{stand_in}.wav".encode(), name + b".wav")
-    path.write_bytes(data)
-    assert sorted(column(read_corpus(path), "id")) == sorted(names)

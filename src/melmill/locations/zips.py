@@ -10,7 +10,6 @@ from contextlib import suppress
 from typing import IO
 
 from melmill.locations.archive import Archive, Fault, Lister, cut_off, not_known, too_large
-from melmill.locations.code_pages import code_page
 from melmill.locations.container import Reader
 from melmill.locations.contents import Member, may_be_text
 from melmill.locations.window import content_of, stretch, take
@@ -19,7 +18,6 @@ _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile
 _LOCAL_HEADER = struct.Struct("<4s22xHH")  # its mark, and the lengths of the name and the extra field
 _ENCRYPTED, _UTF8 = 1, 0x800  # flags
 _UNICODE_PATH = b"up"  # the mark of an extra field
-_WINDOWS = 0  # as the system that made an entry
 _LONGEST_LINK = 4096
 _SPLIT = "is the last piece of a split zip; join them with `zip -s 0 NAME.zip --out WHOLE.zip`"
 
@@ -40,9 +38,8 @@ class Zip(Archive):
                     member = yield take(stream.read, member.size)
 
     def _scan(self, file: IO[bytes], lister: Lister) -> Iterator[str]:
-        entries = sorted(_entries(file), key=lambda entry: entry.header_offset)
-        for entry, written in zip(entries, _names(entries), strict=True):
-            member = Member(entry.file_size % 2**63, entry.header_offset % 2**63)
+        for entry in sorted(_entries(file), key=lambda entry: entry.header_offset):
+            written, member = _name(entry), Member(entry.file_size % 2**63, entry.header_offset % 2**63)
             member.packing = entry.compress_type, entry.compress_size % 2**63, entry.CRC
             if entry.flag_bits & _ENCRYPTED:
                 member.problem = "it is encrypted; unpack its archive with the password"
@@ -81,25 +78,20 @@ def _entries(file: IO[bytes]) -> list[zipfile.ZipInfo]:
     return entries
 
 
-def _names(entries: list[zipfile.ZipInfo]) -> Iterator[str]:
-    names = list(map(_name, entries))
-    page = code_page(name for name in names if isinstance(name, bytes))
-    for entry, name in zip(entries, names, strict=True):
-        name = name.decode(page) if isinstance(name, bytes) else name
-        yield name.replace("\\", "/") if entry.create_system == _WINDOWS else name  # as some programs there write them
+def _name(entry: zipfile.ZipInfo) -> str:
+    name = entry.orig_filename if entry.flag_bits & _UTF8 else _unmarked_name(entry)
+    return name.replace("\\", "/") if entry.create_system == 0 else name  # as some programs for Windows write them
 
 
-def _name(entry: zipfile.ZipInfo) -> str | bytes:
-    """Bytes, if it is in a code page of Windows."""
-    if entry.flag_bits & _UTF8:
-        return entry.orig_filename
+def _unmarked_name(entry: zipfile.ZipInfo) -> str:
+    """One from Windows is in code page 437, as the format says, unless it is UTF-8. Others keep their bytes."""
     written = entry.orig_filename.encode("cp437")
     at = entry.extra.find(b"\1" + zlib.crc32(written).to_bytes(4, "little"), 4)  # the field's version, and its check
     if at > 0 and entry.extra[at - 4 : at - 2] == _UNICODE_PATH:
         written = entry.extra[at + 5 : at + int.from_bytes(entry.extra[at - 2 : at], "little")] or written
     with suppress(UnicodeDecodeError):
         return written.decode()
-    return written if entry.create_system == _WINDOWS else os.fsdecode(written)
+    return entry.orig_filename if entry.create_system == 0 else os.fsdecode(written)
 
 
 def _open(file: IO[bytes], member: Member) -> zipfile.ZipExtFile:
