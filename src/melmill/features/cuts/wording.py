@@ -18,6 +18,7 @@ _ENDS = {SENTENCE: r"[.!?…。！？؟।॥։።]|\n\s*\n", CLAUSE: r"[;:；�
 _ABBREVIATION = re.compile(r"[A-Z]|[A-Z][b-df-hj-np-tv-xz]{1,3}|Prof|Capt|Gen|Col|Rev|Mme|Mlle|Sra|vs")
 # What belongs to the word after it: « and a speaker's dash with their spaces, or else all after the last space.
 _OPENING = re.compile(r"(?<=\s)«\s\S*$|(?<=[.!?…»]\s)[—–-]\s\S*$|(?<=\s)\S*$|(?:[(\[“‘«「『（《〈¿¡]|(?<=[—-])[\"'])*$")
+_WORD = re.compile(r"u|[a0]+(?:(?:'|(?<=0)\.(?=0))[a0]+)*")  # in the kinds of its characters
 _BROKEN = re.compile(r"(?<=\w-)\r?\n[ \t]*(?=\w)")  # the end of a line inside a word
 _LETTERS_A_DIGIT = 10  # that a number may take to say, in a language whose numbers are not spelled out here
 _UNPUNCTUATED = 60  # words to a mark; in a text with fewer marks, any word may end a phrase
@@ -25,15 +26,19 @@ _UNPUNCTUATED = 60  # words to a mark; in a text with fewer marks, any word may 
 
 def word_spans(text: str) -> np.ndarray:
     """Rows of (start, end). In scripts without spaces, each character is a word."""
-    parts = [each for each in set(text) if _is_part_of_word(each) and not re.match(UNSPACED, each)]
-    part = f"[{re.escape(''.join(parts))}a]"
-    words = re.finditer(rf"{UNSPACED}|{part}+(?:(?:['’]|(?<=\d)[.,:](?=\d)){part}+)*", text)
-    return np.fromiter((word.span() for word in words), np.dtype((np.int64, 2)))
+    kinds = text.translate({ord(each): _kind(each) for each in set(text)})
+    return np.fromiter((word.span() for word in _WORD.finditer(kinds)), np.dtype((np.int64, 2)))
 
 
-def _is_part_of_word(character: str) -> bool:
+@cache
+def _kind(character: str) -> str:
+    """u is of a script without spaces, 0 a digit and a any other part of a word; ' and . may join two parts."""
+    if re.match(UNSPACED, character):
+        return "u"
     category = unicodedata.category(character)
-    return category[0] in "LMN" or category in ("Sc", "Cf") or character in "%&"
+    if category[0] in "LMN" or category in ("Sc", "Cf") or character in "%&":
+        return "0" if character.isdecimal() else "a"
+    return "'" if character in "'’" else "." if character in ".,:" else " "
 
 
 class Words:
