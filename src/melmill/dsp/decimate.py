@@ -11,7 +11,7 @@ import numpy as np
 
 from melmill.dsp.butterflies import RADICES, unrolled
 from melmill.dsp.jit import inline, jit_in_place
-from melmill.dsp.simd import BYTES, LANES, fma, load, store, transpose
+from melmill.dsp.simd import BYTES, LANES, fma, load, store, transpose, uninitialised
 
 _RADICES = tuple(sorted({*RADICES, 7}, reverse=True))  # 44,100 has two sevens
 _FEWEST = 1000  # outputs of a block, so that little of it is overlap
@@ -99,17 +99,11 @@ def _passes(points: int, first: int, twiddles: list[np.ndarray]) -> tuple[list[l
 
 def apply_plan(held: np.ndarray, samples: np.ndarray, blocks: int, plan: Plan) -> np.ndarray:
     """The outputs of whole blocks, from `held`, which starts with a lead, then `samples`, then silence."""
-    out = _unset(-(-blocks // LANES) * LANES * plan.outputs + LANES)
+    out = uninitialised(-(-blocks // LANES) * LANES * plan.outputs + LANES)
     samples = samples.view()
     samples.flags.writeable = False  # one compiled type serves both kinds of array
-    _run(held, samples, blocks, *plan, _unset((2 * plan.span + LANES) * LANES + len(plan.places) * _POINT), out)
+    _run(held, samples, blocks, *plan, uninitialised((2 * plan.span + LANES) * LANES + len(plan.places) * _POINT), out)
     return out[: blocks * plan.outputs]
-
-
-def _unset(size: int) -> np.ndarray:
-    """`aligned`, without the time that zeros take."""
-    spare = np.empty(size + 16, np.float32)
-    return spare[-spare.ctypes.data % 64 // 4 :]
 
 
 @jit_in_place

@@ -54,7 +54,7 @@ class Scan:
     energy = low = high = bandwidth = 0.0
 
     def __init__(self, rate: int) -> None:
-        self._rate, self._state = rate, uninitialised(_END, np.float32)
+        self._rate, self._state = rate, uninitialised(_END)
         self._above, self._below = _Extreme(), _Extreme()
 
     def push(self, samples: np.ndarray) -> None:

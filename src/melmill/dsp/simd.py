@@ -38,7 +38,7 @@ def aligned(size: int, dtype: Any = np.float32) -> np.ndarray:
     return np.ndarray(size, dtype, room, _to_next_line(room))
 
 
-def uninitialised(size: int, dtype: Any) -> np.ndarray:
+def uninitialised(size: int, dtype: Any = np.float32) -> np.ndarray:
     """`aligned`, holding whatever was there."""
     room = np.empty(size + 64, dtype)
     return np.ndarray(size, dtype, room, _to_next_line(room))
