@@ -80,7 +80,7 @@ def transform(block: np.ndarray, plan: Plan) -> None:
         radix = plan.radices[i]
         count //= radix
         if plan.left_out and count == 1:
-            groups = 1
+            groups = np.intp(1)
         if not unrolled_pass(radix, block, plan.twiddles, offset, groups, count):
             _prime_pass(radix, block, plan.twiddles, offset, groups, count)
             offset += 2 * radix

@@ -100,7 +100,7 @@ def _at(typing: Any, array: Any, index: Any) -> Any:
 @intrinsic
 def _spare(typing: Any, work: Any, element: Any) -> Any:
     """The end of the workspace, as a pointer to whole numbers."""
-    kind = types.CPointer(element.instance_type)
+    kind = types.misc.CPointer(element.instance_type)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         pointer = address(context, builder, work, arguments[0], ir.IntType(64)(_FIRST_ROW + _ROWS * _STRIDE))
@@ -113,14 +113,15 @@ def _spare(typing: Any, work: Any, element: Any) -> Any:
 def decode_frames(data: np.ndarray, state: np.ndarray, work: np.ndarray, out: np.ndarray) -> tuple[int, int, int]:
     """Fill `out` (channels, samples) with whole frames. Returns the bytes used, samples made, and why it stopped."""
     channels, room = out.shape
-    start, done, why = np.intp(0), np.intp(0), np.intp(_GOING)
+    zero: Any = np.intp(0)  # for a literal, Numba would compile each part that is given it once more
+    start, done, why = zero, zero, _GOING
     while why == _GOING:
-        rows, size, longest, made = np.intp(0), 0, np.intp(0), done
+        rows, longest, made = zero, zero, done
         while rows + channels <= _ROWS:
             why, start = _frame(data, start, state, room - made, channels, work, rows)
             if why != _GOING:
                 break
-            size = np.intp(work[_FIRST_ROW + rows * _STRIDE + _SIZE])
+            size = int(work[_FIRST_ROW + rows * _STRIDE + _SIZE])
             rows, made, longest = rows + channels, made + size, size if size > longest else longest
         for row in range(0, rows, lanes(work)):
             _predict(work, row, rows, longest)
@@ -272,7 +273,7 @@ def _predict(work: np.ndarray, row: int, rows: int, longest: int) -> None:
     """Turn residuals into samples, in a vector's worth of rows from `row` on."""
     width, first, order = lanes(work), _FIRST_ROW + row * _STRIDE + _SAMPLES, _USUAL_ORDER
     for lane in range(width):  # whatever else a lane held could be slow to compute with
-        size = np.intp(work[first + lane * _STRIDE - _SAMPLES + _SIZE]) if row + lane < rows else 0
+        size = int(work[first + lane * _STRIDE - _SAMPLES + _SIZE]) if row + lane < rows else 0
         for i in range(size, longest + _STRIP):
             work[np.uintp(first + lane * _STRIDE + i)] = 0
         for j in range(_ORDER):
@@ -310,7 +311,7 @@ def _weights(work: np.ndarray, at: int) -> tuple[Any, Any, Any, Any]:
 @inline
 def _write(work: np.ndarray, row: int, scale: float, out: np.ndarray, done: int) -> int:
     """Put the frame whose first row starts at `work[row]` at `out[:, done]`, and return its size."""
-    size, layout, first, channels = np.intp(work[row + _SIZE]), work[row + _LAYOUT], row + _SAMPLES, len(out)
+    size, layout, first, channels = int(work[row + _SIZE]), work[row + _LAYOUT], row + _SAMPLES, len(out)
     if layout >= 8:  # left and side, side and right, or mid and side
         gain_a, gain_b = work[row + _GAIN], work[row + _STRIDE + _GAIN]
         share = 0.0 if layout == 8 else 1.0 if layout == 9 else 0.5

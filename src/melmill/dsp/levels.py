@@ -62,7 +62,7 @@ class Scan:
         if not len(samples):
             return
         samples = samples.view()
-        samples.setflags(False)  # one compiled type serves both kinds of array
+        samples.setflags(write=False)  # one compiled type serves both kinds of array
         energy, self.high, highs, low, lows, bins, self.rhythm = _scan(
             samples, self.count, self._rate, _TABLES, self._state
         )
@@ -222,5 +222,5 @@ def _rhythm(state: np.ndarray) -> int:
     bits, last = 0, 0.0
     for k in range(_RHYTHM, _RHYTHM + 65):
         re, im = np.float64(state[k]), np.float64(state[k + _BEATS])
-        bits, last = bits << 1 | (last > re * re + im * im), re * re + im * im
+        bits, last = bits << 1 | int(last > re * re + im * im), re * re + im * im
     return bits
