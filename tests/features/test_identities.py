@@ -9,7 +9,9 @@ import pytest
 from support import EXAMPLES, ROOT
 
 from melmill.corpus.source import read_corpus
-from melmill.features.columns import ColumnSet
+from melmill.dialogue.settings import Settings as DialogueSettings
+from melmill.dialogue.tower import Model, Tower
+from melmill.features.columns import ColumnSet, digest
 from melmill.features.recipes import gather_requests
 from melmill.features.settings import ADDED, recorded, with_settings
 from melmill.store.index import load_index
@@ -34,6 +36,15 @@ def test_released_identities_are_kept(asked, corpus):
     words = asked.split()
     requests = gather_requests([], words[1]) if words[0] == "--recipe" else gather_requests(words, None)
     assert {name: info.identity for name, info in described(requests, corpus).items()} == RELEASED[asked]
+
+
+@pytest.mark.parametrize(
+    ("settings", "released"),
+    [({}, "a19f2382500f00c8"), ({"offline": True}, "5051b45eccdad657"), ({"mel_floor": "chunk"}, "2f3339be6bdf7c52")],
+)
+def test_the_dialogue_encoders_identity_is_kept(settings, released):
+    tower = Tower(Model(False, {}, ()), DialogueSettings(**settings), "cpu")
+    assert f"{digest(tower.identity()):016x}" == released
 
 
 def test_an_old_stores_columns_are_described_as_they_were(corpus):

@@ -14,6 +14,7 @@ from melmill.features.contract import AudioInput, Feature, Grid, Item, Layout
 from melmill.features.encoders.batches import all_outputs, run_in_batches
 from melmill.features.encoders.checkpoint import file_digest, find_checkpoint, read_json
 from melmill.features.frontend import frontend
+from melmill.features.settings import recorded
 from melmill.files import user_path
 
 CONFIG_FOLDER = "qwen25OmniConfig"
@@ -80,7 +81,7 @@ class Tower(Feature):
         return {
             "config": self._model.config,
             "weights": [file_digest(path) for path in self._model.weights],
-            "mel": msgspec.to_builtins(self._mel.definition),
+            "mel": recorded(self._mel.definition),
             "block": None if self.settings.offline else self.settings.chunk_size,
         }
 
