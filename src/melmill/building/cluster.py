@@ -82,10 +82,10 @@ def run_on_cluster(client: Any, tasks: Tasks, context: Context, source: str) -> 
                 position += share
             receipts = []  # of all the units that have ended, so that commits keep up with any number of workers
             for future in finished.next_batch():
-                more, files, seconds = future.result()
+                more, count, seconds = future.result()
                 receipts += more
                 flying.remove(future)
-                size = max(1, min(int(files * COMMIT_SECONDS / max(seconds, 1e-3)), 4 * files, _LARGEST_UNIT))
+                size = max(1, min(int(count * COMMIT_SECONDS / max(seconds, 1e-3)), 4 * count, _LARGEST_UNIT))
             yield receipts
     except KilledWorker as error:
         raise MelmillError(f"workers keep dying on one unit of work; see their logs and memory ({error})") from None

@@ -40,13 +40,11 @@ class Shards:
             value.rows, value.width = len(data), data.shape[1] if len(data.shape) == 2 else 0
             value.checksums = sums_of(data)
             self.size += data.nbytes
-        if together:
-            self._add(id, payloads, (*((name, p.value.width, p.value.encoding) for name, p in payloads.items()),), True)
-            return
-        for name, payload in payloads.items():
-            self._add(id, {name: payload}, (name, payload.value.width, payload.value.encoding), False)
+        for row in [payloads] if together else [{name: payload} for name, payload in payloads.items()]:
+            self._add(id, row, together)
 
-    def _add(self, id: str, row: Mapping[str, Payload], key: tuple, packed: bool) -> None:
+    def _add(self, id: str, row: Mapping[str, Payload], packed: bool) -> None:
+        key = packed, *[(name, value.width, value.encoding) for name, (_, value, _) in row.items()]
         if key not in self._open:
             self._open[key] = _Shard(self._root, row, packed)
         self._open[key].add(id, row)
