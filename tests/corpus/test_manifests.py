@@ -166,7 +166,7 @@ def test_audio_left_out_is_listed_unless_the_manifest_is_the_source(tmp_path):
         ("m.csv", "cat,hello\n", "no column that names the audio"),
         ("m.csv", "path\na.wav\n".encode("utf-16-le"), "save the file as UTF-8"),
         ("m.json", '[{"path": "a.wav"},,]', "not valid JSON"),
-        ("m.jsonl.gz", gzip.compress(b'{"path": "a.wav"}\n')[:-9], "unreadable"),
+        ("m.jsonl.gz", gzip.compress(b'{"path": "a.wav"}\n', mtime=0)[:-9], "unreadable"),
     ],
 )
 def test_manifests_that_cannot_be_read(tmp_path, name, content, message):
