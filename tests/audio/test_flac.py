@@ -130,6 +130,13 @@ def test_each_fault_is_named(encode, speech, piped):
             decoded(b"".join(pieces))
 
 
+def test_a_piece_with_the_whole_files_header_is_not_blamed_on_a_download(write, speech):
+    head, *frames = parts(write(speech, "FLAC"))
+    for kept, remedy in (frames[:3], "download it again"), (frames[3:], "encode it again"), (frames[2:4], "encode it"):
+        with pytest.raises(ClipError, match=f"cut off.*{remedy}"):
+            decoded(b"".join([head, *kept]))
+
+
 @pytest.mark.parametrize("subtype", ["PCM_S8", "PCM_16", "PCM_24"])
 def test_the_md5_finds_a_frame_from_another_file(write, voices, subtype):
     ours, theirs = (parts(write(voices[:, n : n + 2], "FLAC", subtype, compression_level=0)) for n in (0, 2))

@@ -109,6 +109,10 @@ class FlacReader(Reader):
         # With no length to go by, only a tag shows that what follows the frames was never sound.
         if rest and (self._holds_frame(rest) or not tag_size(rest[:32])):
             raise damaged(f"no FLAC frame begins where one should, at {when}")
+        if self._stated and done and self._data.at(self._first + 4, 1) != b"\0":  # the first frame's number
+            problem = f"it holds {done:,} samples of {self._stated:,}, and not the first"
+            remedy = "if it was cut from a longer file, as by ffmpeg's `-c copy` or `-f segment`, encode it again"
+            raise ClipError("cut off", f"{problem}; {remedy}")
         if self._stated:
             raise cut_off(f"it holds {done:,} samples of {self._stated:,}")
 
