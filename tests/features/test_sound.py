@@ -8,6 +8,7 @@ from melmill.features.frontend import inverse
 from melmill.features.frontend.presets import PRESETS
 
 LOST = ["parakeet", "w2v-bert", "kaldi-mfcc", "parakeet-causal", "w2v-bert-causal", "librosa-causal"]
+LOST += ["wav2vec2", "wav2vec2-base"]
 CLIP = EXAMPLES / "speech/john/002.flac"
 
 

@@ -37,7 +37,7 @@ def sound_of(rows: np.ndarray, d: Definition, samples: int) -> np.ndarray:
 
 def _what_is_lost(d: Definition) -> str | None:
     if d.normalize:
-        return "each band's mean and spread were taken out, and are not kept"
+        return "their mean and spread were taken out, and are not kept"
     if d.relative and d.scope != "clip":
         return "they are relative to a peak that changes, and is not kept"
     return "cepstral coefficients keep too little of the spectrum" if d.n_mfcc else None
