@@ -7,6 +7,7 @@ computing it, and pushes the corpus out of memory.
 import errno
 import fcntl
 import os
+from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +15,7 @@ from pathlib import Path
 import numpy as np
 
 _CHUNK = 2 << 20
+_QUEUED = 16  # chunks. A disk may take no writes while it syncs the file before, and the work must go on meanwhile
 _PAGE = 4096  # direct writes need addresses, offsets and lengths that are multiples of this
 _DIRECT = getattr(os, "O_DIRECT", 0)
 
@@ -23,9 +25,9 @@ class DirectFile:
 
     def __init__(self, path: Path) -> None:
         self._file = path.open("xb", buffering=0)
-        self._chunk, self._spare, self._used = _aligned_chunk(), _aligned_chunk(), 0
+        self._chunk, self._used = _aligned_chunk(), 0
         self._thread = ThreadPoolExecutor(1, "melmill writer")
-        self._writing: Future[None] | None = None
+        self._queue: deque[tuple[Future[None], np.ndarray]] = deque()
 
     def write(self, data: memoryview) -> None:
         rest = np.frombuffer(data, np.uint8)
@@ -34,22 +36,25 @@ class DirectFile:
             self._chunk[self._used : self._used + count] = rest[:count]
             self._used, rest = self._used + count, rest[count:]
             if self._used == _CHUNK:
-                self._wait()
-                self._writing = self._thread.submit(self._put, self._chunk, True)
-                self._chunk, self._spare, self._used = self._spare, self._chunk, 0
+                self._queue.append((self._thread.submit(self._put, self._chunk, True), self._chunk))
+                is_reused = self._queue[0][0].done() or len(self._queue) > _QUEUED
+                self._chunk, self._used = self._oldest() if is_reused else _aligned_chunk(), 0
 
     def flush(self) -> None:
         """Write the rest. Nothing may be written afterwards."""
-        self._wait()
+        while self._queue:
+            self._oldest()
         self._put(self._chunk[: self._used], False)
 
     def close(self) -> None:
-        self._thread.shutdown()
+        self._thread.shutdown(cancel_futures=True)
         self._file.close()
 
-    def _wait(self) -> None:
-        if self._writing is not None:
-            self._writing.result()
+    def _oldest(self) -> np.ndarray:
+        """The chunk that has waited longest, once it is written."""
+        writing, chunk = self._queue.popleft()
+        writing.result()
+        return chunk
 
     def _put(self, data: np.ndarray, direct: bool) -> None:
         while len(data):
