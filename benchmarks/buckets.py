@@ -44,6 +44,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def answer(self, status, size=0):
         self.send_response(status)
+        self.send_header("ETag", "1")
         self.send_header("Content-Length", str(size))
         self.end_headers()
 
@@ -53,8 +54,20 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_PUT(self):
         (path := self.begin()).parent.mkdir(parents=True, exist_ok=True)
+        if part := parse_qs(urlsplit(self.path).query).get("partNumber"):
+            path = path.with_name(f"{path.name}.{part[0]:0>5}")
         path.write_bytes(self.rfile.read(int(self.headers["Content-Length"])))
         self.answer(200)
+
+    def do_POST(self):
+        """The start or the end of an upload in parts."""
+        path, _ = self.begin(), self.rfile.read(int(self.headers["Content-Length"]))
+        for part in sorted(path.parent.glob(f"{path.name}.*")):
+            with path.open("ab") as file:
+                file.write(part.read_bytes())
+            part.unlink()
+        self.answer(200, len(body := b"<Result><UploadId>1</UploadId></Result>"))
+        self.wfile.write(body)
 
     def do_GET(self):
         path = self.begin()
