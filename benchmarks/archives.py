@@ -1,6 +1,6 @@
 """Whole process: 4 hours of speech to Whisper mels from a folder, a tar, a tar.gz and Parquet, and by `datasets.map`.
 
-melmill is a fresh process with a warm page cache, and the best of its runs counts. `datasets.map` is timed without
+melmill is a fresh process with a warm page cache, and the median of its runs counts. `datasets.map` is timed without
 its imports, with the number of processes and the batch size that did best on a part of the same Parquet file.
 """
 
@@ -14,13 +14,14 @@ import tempfile
 import time
 from itertools import product
 from pathlib import Path
+from statistics import median
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import soundfile
 from common import QUICK, data_folder, print_table
 
-HOURS, RUNS, TRIED = (0.1, 1, 8) if QUICK else (4, 2, 128)  # the last: rows on which datasets' settings are tried
+HOURS, RUNS, TRIED = (0.1, 1, 8) if QUICK else (4, 7, 128)  # the last: rows on which datasets' settings are tried
 JOBS = os.cpu_count()
 os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"))
 
@@ -84,7 +85,7 @@ with tempfile.TemporaryDirectory() as scratch:
     make_corpora(home := Path(scratch))
     names = ("folder", "a.tar", "a.parquet", "a.tar.gz")
     runs = [[seconds_to_build(home / name, home / f"{name}-store") for name in names] for _ in range(RUNS)]
-    times = dict(zip(names, map(min, zip(*runs, strict=True)), strict=True))
+    times = dict(zip(names, map(median, zip(*runs, strict=True)), strict=True))
     reruns = {name: seconds_to_build(home / name, home / f"{name}-store", afresh=False) for name in names}
     rows = [
         (name, f"{times[name]:.2f}", f"{times[name] / times['folder']:.2f}", f"{reruns[name]:.2f}") for name in names
