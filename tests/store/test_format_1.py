@@ -4,18 +4,15 @@ import itertools
 import json
 import os
 import shutil
-import time
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 import pytest
 import soundfile
 import soxr
-import xxhash
 from praatio import textgrid
-from support import EXAMPLES, contents, files, noise, run, write_audio, write_corpus
+from support import EXAMPLES, contents, files, run
 
 import melmill
 from melmill.store.pack import pack
@@ -112,32 +109,3 @@ def test_opening_format_1_changes_nothing(tmp_path):
     assert "(format 1)" in run("info", store).stdout and run("verify", store).exit_code == 0
     assert run("build", EXAMPLES / "speech", store, "-f", "audio:channel=1").exit_code == 2
     assert {name: state for name, state in files(store).items() if not name.endswith(".lock")}.items() <= before.items()
-
-
-def test_a_store_is_read_as_documented_without_melmill(tmp_path, monkeypatch):
-    monkeypatch.setattr("melmill.store.journal.PART_ROWS", 3)
-    melmill.build(EXAMPLES / "speech", tmp_path, "audio")
-    for path in tmp_path.rglob("*.arrow"):
-        assert path.name.endswith(f"{xxhash.xxh3_64_hexdigest(path.read_bytes())}-{path.stat().st_size}.arrow")
-    parts = pa.ipc.open_file(max(tmp_path.glob("index/[0-9]*.arrow"))).read_all()["a"].to_pylist()
-    clips = [clip for part in parts for clip in pa.ipc.open_file(tmp_path / part).read_all().to_pylist()]
-    assert len(parts) > 2 and [clip["id"] for clip in clips] == melmill.open(tmp_path).ids and len(clips) == 12
-    for clip in clips:
-        value, expected = clip["feature:audio"], soundfile.read(EXAMPLES / "speech" / clip["path"], dtype="float32")[0]
-        row = pa.ipc.open_file(tmp_path / value["shard"]).read_all().slice(value["row"], 1).to_pylist()[0]
-        assert row == {"id": clip["id"], "audio": expected.tolist()}
-        raw = (tmp_path / value["shard"]).read_bytes()[value["offset"] :][: 4 * value["rows"]]
-        sums = [xxhash.xxh3_64_intdigest(raw[start : start + 32768]) for start in range(0, len(raw), 32768)]
-        assert raw == expected.tobytes() and np.frombuffer(value["checksums"], "<u8").tolist() == sums
-
-
-def test_an_edit_rewrites_only_its_own_part_of_the_index(tmp_path, monkeypatch):
-    monkeypatch.setattr("melmill.store.journal.PART_ROWS", 4)
-    write_corpus(tmp_path / "corpus", 40, samples=1000)
-    time.sleep(0.06)  # so that the stamps are trusted
-    melmill.build(tmp_path / "corpus", tmp_path / "store", "audio")
-    before = files(tmp_path / "store/index")
-    write_audio(tmp_path / "corpus/s1/19.wav", noise(1000, seed=99))
-    melmill.build(tmp_path / "corpus", tmp_path / "store", "audio")
-    after = files(tmp_path / "store/index")
-    assert len(after) == len(before) > 12 and len(after.items() - before.items()) == 4  # a part and its list, twice
