@@ -85,3 +85,11 @@ def test_processes_give_the_values_of_one_thread_or_say_why_not(tmp_path, troubl
     summary = melmill.build(tmp_path / "corpus", tmp_path / "forked", FEATURES)
     assert (summary.computed["whisper"] == 0) == (printed == "['bad']")
     assert list(contents(tmp_path / "forked").items()) == list(contents(tmp_path / "thread").items())
+
+
+def test_a_few_long_recordings_are_worth_forking_for(tmp_path):
+    write_corpus(tmp_path / "corpus", 2, samples=2_200_000)
+    unforced = BUILD.replace("processes.FEWEST_FILES, parent", "_, parent")
+    assert python(unforced, tmp_path / "corpus", tmp_path / "forked", "pass").strip() == "[]"
+    melmill.build(tmp_path / "corpus", tmp_path / "alone", FEATURES, jobs=1)
+    assert contents(tmp_path / "forked") == contents(tmp_path / "alone")

@@ -120,7 +120,8 @@ def _start(options: BuildOptions, survey: Survey, tasks: Tasks, client: Any, com
     if tasks:
         compilers.start(features)
     # Receipts must be plain, and audio that has no file may wait in one that a child would give up.
-    if can_fork(tasks, context, options.workers) and survey.plan.tasks.is_plain and not options.listing.corpus.held:
+    is_plain = survey.plan.tasks.is_plain and not options.listing.corpus.held
+    if is_plain and can_fork(tasks, survey.plan.workload, context, options.workers):
         return run_in_processes(tasks, context, options.workers)
     return run_in_threads(tasks, context, options.workers)
 

@@ -1,7 +1,7 @@
 """Running a large build in forked processes.
 
-A third of the time for a short clip is Python's, so threads queue for the GIL: two lose a fifth of their time, and
-more than a few gain nothing. A fork has no imports to repeat and shares the plan.
+A third of the time for a short clip, or for compressed frames, is Python's, so threads queue for the GIL: two lose a
+fifth of their time, and more than a few gain nothing. A fork has no imports to repeat and shares the plan.
 """
 
 import gc
@@ -20,13 +20,14 @@ import msgspec
 
 from melmill import remote
 from melmill.building.clipwork import Context
+from melmill.building.plan import Workload
 from melmill.building.shares import Tasks
 from melmill.building.task import Receipt
 from melmill.building.threads import run_in_threads
 from melmill.errors import MelmillError, StoreError
 from melmill.store.records import path_text
 
-FEWEST_FILES = 500  # below this, threads are as quick
+FEWEST_FILES, _LEAST_BYTES, _LEAST_SECONDS = 500, 8 << 20, 1000  # below all of these, threads are as quick
 _TICKETS = 1024  # shares of the work; as four bytes each they fit any pipe
 
 
@@ -47,11 +48,12 @@ def fork() -> int:
         return os.fork()
 
 
-def can_fork(tasks: Tasks, context: Context, workers: int) -> bool:
+def can_fork(tasks: Tasks, workload: Workload, context: Context, workers: int) -> bool:
     """Whether forking is worth it, and the features and the system's libraries allow it, which only Linux's do."""
     forkable = all(column.feature.forkable for column in context.columns.values())
     parted = not tasks.has_runs or tasks.pieces >= workers  # threads can share a run
-    return sys.platform == "linux" and forkable and parted and workers > 1 and len(tasks) >= FEWEST_FILES
+    is_long = len(tasks) > 1 and (workload.size >= _LEAST_BYTES or workload.seconds >= _LEAST_SECONDS)
+    return sys.platform == "linux" and forkable and parted and workers > 1 and (is_long or len(tasks) >= FEWEST_FILES)
 
 
 def run_in_processes(tasks: Tasks, context: Context, workers: int) -> Generator[list[Receipt], None, None]:
@@ -67,10 +69,10 @@ def run_in_processes(tasks: Tasks, context: Context, workers: int) -> Generator[
     children: dict[Any, int] = {}
     said: set[tuple[int, str]] = set()
     try:
-        for _ in range(workers):
+        for _ in range(min(workers, len(tasks))):
             incoming, outgoing = os.pipe()
             if not (process := fork()):
-                _work(tasks, context, tickets, lifeline, outgoing)
+                _work(tasks, context, workers, tickets, lifeline, outgoing)
             os.close(outgoing)
             children[Connection(incoming, writable=False)] = process
         running = set(children)
@@ -114,7 +116,7 @@ def let_go(kept: set[int]) -> None:
         os.dup2(nowhere, descriptor, inheritable=False)
 
 
-def _work(tasks: Tasks, context: Context, tickets: int, lifeline: int, outgoing: int) -> NoReturn:
+def _work(tasks: Tasks, context: Context, workers: int, tickets: int, lifeline: int, outgoing: int) -> NoReturn:
     connection, sending = Connection(outgoing, readable=False), threading.Lock()
 
     def send(**fields: Any) -> None:
@@ -141,7 +143,7 @@ def _work(tasks: Tasks, context: Context, tickets: int, lifeline: int, outgoing:
         threading.Thread(target=end_with_parent, daemon=True).start()
         logger = logging.getLogger("melmill")
         logger.handlers, logger.propagate = [Forward()], False
-        for receipts in run_in_threads(tasks, context, 1, shares()):
+        for receipts in run_in_threads(tasks, context, workers, shares()):
             send(receipts=receipts)
         send(finished=True)
     except BaseException as error:

@@ -26,13 +26,13 @@ def core_count() -> int:
 
 
 def run_in_threads(
-    tasks: Sequence[Task], context: Context, workers: int, shares: Iterator[range] | None = None
+    tasks: Sequence[Task], context: Context, cores: int, shares: Iterator[range] | None = None
 ) -> Generator[list[Receipt], None, None]:
     """Yield receipts whose shards are sealed. The caller's thread seals them, so workers never wait for a disk.
 
-    `shares` picks the tasks to do, if not all.
+    With `shares`, this is one of several processes on those cores, and does only the tasks that it is given.
     """
-    cores = workers
+    workers = 1 if shares else cores
     if any(column.feature.batch_seconds for column in context.columns.values()):
         workers = max(workers, 2)  # one decodes while the other's batch is in the model
     remaining = _numbered(tasks, shares or [range(len(tasks))])
