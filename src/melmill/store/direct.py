@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 _CHUNK = 2 << 20
-_QUEUED = 16  # chunks. A disk may take no writes while it syncs the file before, and the work must go on meanwhile
+_QUEUED = 8  # chunks. A disk may take no writes while it syncs the file before, and the work must go on meanwhile
 _PAGE = 4096  # direct writes need addresses, offsets and lengths that are multiples of this
 _DIRECT = getattr(os, "O_DIRECT", 0)
 
