@@ -1,7 +1,7 @@
 """Whole process: 4 hours of speech to Whisper mels from a folder, a tar, a tar.gz and Parquet, and by `datasets.map`.
 
 melmill is a fresh process with a warm page cache, and the median of its runs counts. `datasets.map` is timed without
-its imports, with the number of processes and the batch size that did best on a part of the same Parquet file.
+its imports, with the batch size that did best on a part of the same Parquet file, and the best number of processes.
 """
 
 import io
@@ -21,7 +21,7 @@ import pyarrow.parquet as pq
 import soundfile
 from common import QUICK, data_folder, print_table
 
-HOURS, RUNS, TRIED = (0.1, 1, 8) if QUICK else (4, 7, 128)  # the last: rows on which datasets' settings are tried
+HOURS, RUNS, TRIED = (0.1, 1, 8) if QUICK else (4, 7, 128)  # the last: rows on which batch sizes are tried
 JOBS = os.cpu_count()
 os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"))
 
@@ -76,9 +76,8 @@ def seconds_to_map(home):
         return time.perf_counter() - start
 
     timed(dataset.select(range(2)), None, 1)
-    settings = product((None, JOBS), (1,) if QUICK else (1, 8, 32))
-    best = min(settings, key=lambda each: timed(dataset.select(range(TRIED)), *each))
-    return timed(dataset, *best), best
+    batch = min((1,) if QUICK else (1, 8, 32), key=lambda size: timed(dataset.select(range(TRIED)), None, size))
+    return min(((timed(dataset, each, batch), (each, batch)) for each in (None, JOBS)), key=lambda run: run[0])
 
 
 with tempfile.TemporaryDirectory() as scratch:
